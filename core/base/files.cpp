@@ -1,0 +1,140 @@
+#include "core/base/files.hpp"
+
+#include <cerrno>
+#include <cstdlib>
+
+#include <fcntl.h>
+#include <pwd.h>
+#include <unistd.h>
+
+#include "core/base/error.hpp"
+#include "core/base/interrupt.hpp"
+#include "core/base/utf8.hpp"
+
+namespace apr {
+namespace {
+
+std::string from_utf16(std::string_view bytes, bool big_endian) {
+  const auto unit = [&](size_t at) -> char32_t {
+    if (at + 1 >= bytes.size()) return utf8::kReplacement;
+    return static_cast<uint8_t>(bytes[at + !big_endian]) << 8 | static_cast<uint8_t>(bytes[at + big_endian]);
+  };
+  std::string text;
+  for (size_t at = 0; at < bytes.size(); at += 2) {
+    char32_t code = unit(at);
+    if ((code & 0xfc00) == 0xd800 && (unit(at + 2) & 0xfc00) == 0xdc00) {
+      at += 2;
+      code = 0x10000 + ((code & 0x3ff) << 10 | (unit(at) & 0x3ff));
+    } else if ((code & 0xf800) == 0xd800) {
+      code = utf8::kReplacement;
+    }
+    utf8::append(text, code);
+  }
+  return text;
+}
+
+std::filesystem::path xdg_folder(const char* variable, const char* under_home) {
+  // A relative path would make the result depend on the current folder; the XDG specification says to ignore it.
+  if (const auto folder = environment(variable); folder && folder->starts_with('/')) {
+    return std::filesystem::path(*folder) / "apr";
+  }
+  std::optional<std::string> home = environment("HOME");
+  if (!home || !home->starts_with('/')) {
+    const passwd* user = getpwuid(getuid());
+    home = user ? user->pw_dir : "/nonexistent";
+  }
+  return std::filesystem::path(*home) / under_home / "apr";
+}
+
+}  // namespace
+
+Descriptor& Descriptor::operator=(Descriptor&& other) noexcept {
+  std::swap(number_, other.number_);
+  return *this;
+}
+
+Descriptor::~Descriptor() {
+  if (number_ >= 0) close(number_);
+}
+
+std::string decode_text(std::string_view bytes, std::string_view origin) {
+  std::string converted;
+  if (bytes.starts_with("\xef\xbb\xbf")) {
+    bytes.remove_prefix(3);
+  } else if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) {
+    bytes = converted = from_utf16(bytes.substr(2), bytes[0] == '\xfe');
+  }
+  if (!utf8::is_valid(bytes) || bytes.find('\0') != std::string_view::npos) {
+    fail(ErrorKind::invalid_input, "{} is neither UTF-8 text nor UTF-16 with a byte-order mark; save it as UTF-8.",
+         origin);
+  }
+  std::string text;
+  text.reserve(bytes.size());
+  for (size_t i = 0; i < bytes.size(); ++i) {
+    if (!bytes.substr(i).starts_with("\r\n")) text += bytes[i];
+  }
+  return text;
+}
+
+std::string read_text_file(const std::filesystem::path& path) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (file.get() < 0) fail_file("open", path.string());
+  return decode_text(read_all(file.get(), path.string()), "'" + path.string() + "'");
+}
+
+std::string read_all(int descriptor, std::string_view name) {
+  std::string bytes;
+  char buffer[1 << 16];
+  while (true) {
+    throw_if_interrupted();
+    const ssize_t count = read(descriptor, buffer, sizeof buffer);
+    if (count == 0) return bytes;
+    if (count < 0 && errno != EINTR) fail_file("read", name);
+    if (count > 0) bytes.append(buffer, count);
+    if (bytes.size() > kMaxTextBytes) {
+      fail(ErrorKind::invalid_input, "'{}' is over the limit of {} MiB for text; give a shorter one.", name,
+           kMaxTextBytes >> 20);
+    }
+  }
+}
+
+void write_all(int descriptor, std::string_view bytes, std::string_view name) {
+  while (!bytes.empty()) {
+    const ssize_t count = write(descriptor, bytes.data(), bytes.size());
+    if (count < 0 && errno != EINTR) fail_file("write", name);
+    if (count > 0) bytes.remove_prefix(count);
+    if (!bytes.empty()) throw_if_interrupted();
+  }
+}
+
+AtomicFile::AtomicFile(std::filesystem::path path)
+    : path_(std::move(path)),
+      temporary_(fmt::format("{}.{}.tmp", path_.string(), gettid())),
+      file_(open(temporary_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0666)) {
+  if (file_.get() < 0) fail_file("create", path_.string());
+}
+
+AtomicFile::~AtomicFile() {
+  if (!temporary_.empty()) unlink(temporary_.c_str());
+}
+
+void AtomicFile::write(std::string_view bytes) { write_all(file_.get(), bytes, path_.string()); }
+
+void AtomicFile::commit() {
+  if (fsync(file_.get()) != 0 || rename(temporary_.c_str(), path_.c_str()) != 0) fail_file("write", path_.string());
+  temporary_.clear();
+}
+
+std::optional<std::string> environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value && *value ? std::optional<std::string>(value) : std::nullopt;
+}
+
+std::filesystem::path cache_folder() {
+  if (const auto folder = environment("APR_CACHE_DIR")) return *folder;
+  return xdg_folder("XDG_CACHE_HOME", ".cache");
+}
+
+std::filesystem::path data_folder() { return xdg_folder("XDG_DATA_HOME", ".local/share"); }
+
+}  // namespace apr

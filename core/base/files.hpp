@@ -1,0 +1,67 @@
+// Reading and writing whole files, and the folders where apr keeps its own.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace apr {
+
+inline constexpr size_t kMaxTextBytes = size_t{256} << 20;
+
+// Owns an open file descriptor.
+class Descriptor {
+ public:
+  explicit Descriptor(int number = -1) : number_(number) {}
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  Descriptor& operator=(Descriptor&& other) noexcept;
+  ~Descriptor();
+
+  int get() const { return number_; }
+
+ private:
+  int number_;
+};
+
+// Text as people save it, as UTF-8 with "\n" line ends: drops a byte-order mark, converts UTF-16 and CRLF.
+// Throws invalid_input, naming `origin`, for any other encoding.
+std::string decode_text(std::string_view bytes, std::string_view origin);
+
+// Reads to the end, through decode_text.
+std::string read_text_file(const std::filesystem::path& path);
+
+// Reads to the end, unchanged, up to kMaxTextBytes. `name` is for messages.
+std::string read_all(int descriptor, std::string_view name);
+
+// Writes every byte or throws. `name` is for messages.
+void write_all(int descriptor, std::string_view bytes, std::string_view name);
+
+// A file that appears under its name whole, on commit(), or not at all.
+class AtomicFile {
+ public:
+  explicit AtomicFile(std::filesystem::path path);
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile();
+
+  void write(std::string_view bytes);
+  void commit();
+
+ private:
+  std::filesystem::path path_;
+  std::filesystem::path temporary_;  // empty once committed
+  Descriptor file_;
+};
+
+// The variable's value, unless it is unset or empty.
+std::optional<std::string> environment(const char* name);
+
+// $APR_CACHE_DIR, else $XDG_CACHE_HOME/apr, else ~/.cache/apr. Not created here.
+std::filesystem::path cache_folder();
+
+// $XDG_DATA_HOME/apr, else ~/.local/share/apr. Not created here.
+std::filesystem::path data_folder();
+
+}  // namespace apr

@@ -1,0 +1,36 @@
+#include "core/base/interrupt.hpp"
+
+#include <atomic>
+#include <csignal>
+
+#include <unistd.h>
+
+#include "core/base/error.hpp"
+
+namespace apr {
+namespace {
+
+std::atomic<bool> raised{false};
+
+void on_signal(int number) {
+  if (raised.exchange(true)) _exit(128 + number);
+}
+
+}  // namespace
+
+void catch_interrupts() {
+  struct sigaction action {};
+  action.sa_handler = on_signal;
+  sigaction(SIGINT, &action, nullptr);
+  sigaction(SIGTERM, &action, nullptr);
+}
+
+bool interrupted() { return raised.load(std::memory_order_relaxed); }
+
+void clear_interrupt() { raised = false; }
+
+void throw_if_interrupted() {
+  if (interrupted()) fail(ErrorKind::interrupted, "interrupted.");
+}
+
+}  // namespace apr

@@ -1,0 +1,16 @@
+// Ctrl-C as a flag that long operations poll, so that they can stop and clean up.
+#pragma once
+
+namespace apr {
+
+// After this, SIGINT and SIGTERM raise the flag and make blocking calls return EINTR. A second signal, while the
+// flag is still up, ends the process at once.
+void catch_interrupts();
+
+bool interrupted();
+void clear_interrupt();
+
+// Throws ErrorKind::interrupted if the flag is up.
+void throw_if_interrupted();
+
+}  // namespace apr

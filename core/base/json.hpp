@@ -1,0 +1,25 @@
+// JSON, declared only. A source file that builds or reads documents includes <nlohmann/json.hpp> itself.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include <nlohmann/json_fwd.hpp>
+
+namespace apr {
+
+// Keys keep their order, which chat templates and readers both depend on.
+using Json = nlohmann::ordered_json;
+
+inline constexpr int kMaxJsonDepth = 64;
+
+// Throws invalid_input with `origin` (a file's name, say), the line and what was expected.
+Json parse_json(std::string_view text, std::string_view origin);
+
+Json read_json_file(const std::filesystem::path& path);
+
+// Always valid UTF-8. A negative indent gives one line.
+std::string dump_json(const Json& document, int indent = -1);
+
+}  // namespace apr

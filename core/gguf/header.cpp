@@ -1,0 +1,210 @@
+#include "core/gguf/header.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "core/base/error.hpp"
+
+namespace apr::gguf {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "GGUF files are read in place");
+
+constexpr uint64_t kDefaultAlignment = 32;
+
+// What a file without the GGUF magic really is, and what to do about it.
+std::string_view identify_foreign(std::string_view start) {
+  if (start.empty()) return "it is empty; download it again";
+  if (start.starts_with("version https://git-lfs")) {
+    return "it is a Git LFS pointer; run 'git lfs pull' in its repository, or use 'apr pull'";
+  }
+  for (const std::string_view magic : {"lmgg", "fmgg", "tjgg", "algg"}) {
+    if (start.starts_with(magic)) return "it is in the old GGML format; download a GGUF version of the model";
+  }
+  if (start.size() > 9 && start.substr(6).starts_with(std::string_view("\0\0{", 3))) {
+    return "it is a safetensors file; give the folder that holds it and its config.json";
+  }
+  if (start.starts_with("PK\3\4")) return "it is a zip archive or a PyTorch checkpoint; use GGUF or safetensors";
+  const size_t first = start.find_first_not_of(" \t\r\n\xef\xbb\xbf");
+  if (first != std::string_view::npos && start[first] == '<') {
+    return "it is an HTML page; download the file itself and not the page about it, or use 'apr pull'";
+  }
+  return "it does not start with 'GGUF'; check that this is the model file";
+}
+
+class Parser {
+ public:
+  Parser(std::span<const std::byte> file, std::string_view name) : file_(file), name_(name) {}
+
+  Header parse() {
+    Header header{.version = read_version()};
+    const uint64_t tensor_count = at_most(read<uint64_t>(), kMaxTensors, "tensors");
+    const uint64_t key_count = at_most(read<uint64_t>(), kMaxKeys, "metadata keys");
+
+    section_ = "metadata";
+    for (uint64_t i = 0; i < key_count; ++i) {
+      const std::string_view key = read_name();
+      if (!header.metadata.add(key, read_value())) damaged("the key '{}' appears twice", key);
+    }
+
+    section_ = "tensor table";
+    for (uint64_t i = 0; i < tensor_count; ++i) header.tensors.push_back(read_tensor());
+    place_tensors(header);
+    return header;
+  }
+
+ private:
+  template <class... Args>
+  [[noreturn]] void damaged(fmt::format_string<Args...> format, Args&&... args) const {
+    fail(ErrorKind::invalid_input, "'{}' is damaged: {}; download or convert it again.", name_,
+         fmt::format(format, std::forward<Args>(args)...));
+  }
+
+  [[noreturn]] void truncated(std::string_view bound, uint64_t expected) const {
+    fail(ErrorKind::invalid_input, "'{}' is truncated in its {}: expected {}{} bytes but it has {}; download it again.",
+         name_, section_, bound, expected, file_.size());
+  }
+
+  uint64_t at_most(uint64_t count, uint64_t limit, std::string_view what) const {
+    if (count > limit) damaged("it declares {} {}, and the limit is {}", count, what, limit);
+    return count;
+  }
+
+  const std::byte* take(uint64_t bytes) {
+    if (bytes > file_.size() - position_) truncated("at least ", std::max(position_ + bytes, bytes));
+    position_ += bytes;
+    return file_.data() + position_ - bytes;
+  }
+
+  template <class T>
+  T read() {
+    T value;
+    std::memcpy(&value, take(sizeof value), sizeof value);
+    return value;
+  }
+
+  std::string_view read_string() {
+    const auto size = read<uint64_t>();
+    return {reinterpret_cast<const char*>(take(size)), size};
+  }
+
+  std::string_view read_name() {
+    const std::string_view name = read_string();
+    at_most(name.size(), kMaxNameBytes, "bytes in a name");
+    return name;
+  }
+
+  uint32_t read_version() {
+    const std::string_view start(reinterpret_cast<const char*>(file_.data()), std::min<size_t>(file_.size(), 256));
+    if (start.empty() || !std::string_view("GGUF").starts_with(start.substr(0, 4))) {
+      fail(ErrorKind::invalid_input, "'{}' is not a GGUF file: {}.", name_, identify_foreign(start));
+    }
+    take(4);
+    const auto version = read<uint32_t>();
+    if (version != 0 && version % (1U << 24) == 0) {
+      fail(ErrorKind::invalid_input, "'{}' has big-endian byte order; download the little-endian file.", name_);
+    }
+    if (version != 2 && version != 3) {
+      fail(ErrorKind::invalid_input,
+           "'{}' is GGUF version {}, and apr reads versions 2 and 3; convert the model again.", name_, version);
+    }
+    return version;
+  }
+
+  ValueType read_type() {
+    const auto id = read<uint32_t>();
+    if (id > static_cast<uint32_t>(ValueType::f64)) damaged("its metadata has the unknown value type {}", id);
+    return static_cast<ValueType>(id);
+  }
+
+  Value read_value() {
+    const ValueType type = read_type();
+    return type == ValueType::array ? read_array(1) : read_elements({.type = type}, 0);
+  }
+
+  Value read_array(int depth) {
+    at_most(depth, kMaxArrayDepth, "levels of nested arrays");
+    const ValueType type = read_type();
+    return read_elements({.type = type, .is_array = true, .count = read<uint64_t>()}, depth);
+  }
+
+  Value read_elements(Value value, int depth) {
+    if (const size_t size = size_of(value.type)) {
+      value.numbers = take(at_most(value.count, kMaxTensorValues, "numbers in an array") * size);
+      return value;
+    }
+    strings_ += at_most(value.count, kMaxStrings, "strings");
+    at_most(strings_, kMaxStrings, "strings");
+    for (uint64_t i = 0; i < value.count; ++i) {
+      if (value.type == ValueType::string) {
+        value.strings.push_back(read_string());
+      } else {
+        read_array(depth + 1);  // no key that apr uses nests, so inner arrays are only stepped over
+      }
+    }
+    return value;
+  }
+
+  Tensor read_tensor() {
+    Tensor tensor{.name = read_name(), .rank = read<uint32_t>(), .dims = {1, 1, 1, 1}};
+    if (tensor.rank > tensor.dims.size()) damaged("tensor '{}' has {} dimensions", tensor.name, tensor.rank);
+    uint64_t values = 1;
+    for (uint32_t axis = 0; axis < tensor.rank; ++axis) {
+      const uint64_t size = tensor.dims[axis] = read<uint64_t>();
+      if (size == 0 || size > kMaxTensorValues / values)
+        damaged("tensor '{}' has a dimension of {}", tensor.name, size);
+      values *= size;
+    }
+    tensor.type = static_cast<sdk::TensorType>(read<uint32_t>());
+    tensor.offset = at_most(read<uint64_t>(), uint64_t{1} << 60, "bytes before a tensor");
+    if (const sdk::TypeLayout* layout = sdk::find_layout(tensor.type)) {
+      if (tensor.dims[0] % layout->block_values != 0) {
+        damaged("the rows of tensor '{}' have {} values, which {} blocks of {} cannot hold", tensor.name,
+                tensor.dims[0], layout->name, layout->block_values);
+      }
+      tensor.bytes = layout->bytes_for(values);
+    }
+    return tensor;
+  }
+
+  // Makes offsets absolute, and checks that tensors are aligned, apart and inside the file.
+  void place_tensors(Header& header) {
+    const auto alignment =
+        static_cast<uint64_t>(header.metadata.integer("general.alignment").value_or(kDefaultAlignment));
+    if (!std::has_single_bit(alignment) || alignment > 1U << 30) damaged("general.alignment is {}", alignment);
+    const uint64_t data_start = (position_ + alignment - 1) / alignment * alignment;
+
+    std::vector<Tensor*> by_offset;
+    for (Tensor& tensor : header.tensors) {
+      if (tensor.offset % alignment != 0) damaged("tensor '{}' is not aligned to {} bytes", tensor.name, alignment);
+      tensor.offset += data_start;
+      by_offset.push_back(&tensor);
+    }
+    std::ranges::stable_sort(by_offset, {}, &Tensor::offset);
+
+    section_ = "tensor data";
+    for (size_t i = 0; i < by_offset.size(); ++i) {
+      Tensor& tensor = *by_offset[i];
+      const bool last = i + 1 == by_offset.size();
+      const uint64_t limit = last ? file_.size() : by_offset[i + 1]->offset;
+      if (tensor.offset + tensor.bytes > limit) {
+        if (last) truncated("", tensor.offset + tensor.bytes);
+        damaged("tensors '{}' and '{}' overlap", tensor.name, by_offset[i + 1]->name);
+      }
+      if (tensor.bytes == 0) tensor.bytes = limit - tensor.offset;
+    }
+  }
+
+  std::span<const std::byte> file_;
+  std::string_view name_;
+  std::string_view section_ = "header";
+  uint64_t position_ = 0;
+  uint64_t strings_ = 0;
+};
+
+}  // namespace
+
+Header parse_header(std::span<const std::byte> file, std::string_view name) { return Parser(file, name).parse(); }
+
+}  // namespace apr::gguf

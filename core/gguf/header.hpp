@@ -1,0 +1,45 @@
+// Parses the header of one GGUF file, trusting nothing in it.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include <apr/sdk/tensor_type.hpp>
+
+#include "core/gguf/metadata.hpp"
+
+namespace apr::gguf {
+
+// Far above any published model, and low enough that a hostile header is refused quickly in little memory.
+inline constexpr uint64_t kMaxKeys = 1 << 16;
+inline constexpr uint64_t kMaxTensors = 1 << 18;
+inline constexpr uint64_t kMaxStrings = 1 << 23;  // over all arrays
+inline constexpr uint64_t kMaxNameBytes = 1 << 16;
+inline constexpr uint64_t kMaxTensorValues = uint64_t{1} << 44;
+inline constexpr int kMaxArrayDepth = 4;
+
+struct Tensor {
+  std::string_view name;
+  sdk::TensorType type;
+  uint32_t rank;
+  std::array<uint64_t, 4> dims;  // fastest first; 1 past `rank`
+  uint64_t offset;               // from the start of its file
+  uint64_t bytes;                // for a type that GGUF does not define, the distance to the next tensor
+  uint32_t shard = 0;
+
+  uint64_t values() const { return dims[0] * dims[1] * dims[2] * dims[3]; }
+};
+
+struct Header {
+  uint32_t version;
+  Metadata metadata;
+  std::vector<Tensor> tensors;  // each lies inside the file
+};
+
+// The result points into `file`. Throws invalid_input, naming the file as `name`, and says what it is if not GGUF.
+Header parse_header(std::span<const std::byte> file, std::string_view name);
+
+}  // namespace apr::gguf

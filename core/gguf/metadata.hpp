@@ -1,0 +1,60 @@
+// The key-value pairs of a GGUF header. Strings and numbers are views into the mapped file.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+namespace apr::gguf {
+
+// The values are GGUF's ids.
+enum class ValueType : uint32_t { u8, i8, u16, i16, u32, i32, f32, boolean, string, array, u64, i64, f64 };
+
+// Bytes of one value; 0 for a string or an array.
+size_t size_of(ValueType type);
+
+// A single value, or an array of them. Writers differ in the integer types they use, so all read alike.
+struct Value {
+  ValueType type;  // of the elements, if this is an array
+  bool is_array = false;
+  uint64_t count = 1;
+  const std::byte* numbers = nullptr;  // little-endian and unaligned
+  std::vector<std::string_view> strings;
+
+  bool is_integer() const;
+  bool is_real() const { return type == ValueType::f32 || type == ValueType::f64; }
+
+  int64_t integer(uint64_t index = 0) const;  // of an integer or a boolean; saturates
+  double real(uint64_t index = 0) const;      // of any number
+};
+
+// Each getter gives nothing for a missing key, and throws invalid_input for a value of another kind.
+class Metadata {
+ public:
+  struct Entry {
+    std::string_view key;
+    Value value;
+  };
+
+  // False if the key is already there.
+  bool add(std::string_view key, Value value);
+
+  std::span<const Entry> entries() const { return entries_; }  // in file order
+  const Value* find(std::string_view key) const;
+
+  std::optional<int64_t> integer(std::string_view key) const;
+  std::optional<bool> boolean(std::string_view key) const;
+  std::optional<std::string_view> string(std::string_view key) const;
+  std::span<const std::string_view> strings(std::string_view key) const;
+  const Value* numbers(std::string_view key) const;  // an array of any numeric type
+
+ private:
+  std::vector<Entry> entries_;
+  std::unordered_map<std::string_view, size_t> index_;
+};
+
+}  // namespace apr::gguf

@@ -1,0 +1,106 @@
+// Quantized blocks as GGUF stores them. In each, quant(i) is the integer behind value i.
+#pragma once
+
+#include <cstdint>
+
+#include <apr/sdk/half.hpp>
+
+namespace apr::sdk {
+
+// value = scale * quant
+struct BlockQ8_0 {
+  static constexpr int kValues = 32;
+  Half scale;
+  int8_t quants[32];
+
+  int quant(int i) const { return quants[i]; }
+};
+
+// value = scale * (quant - 8). Low nibbles hold values 0 to 15, high nibbles 16 to 31.
+struct BlockQ4_0 {
+  static constexpr int kValues = 32;
+  Half scale;
+  uint8_t nibbles[16];
+
+  int quant(int i) const { return nibbles[i % 16] >> (i / 16 * 4) & 15; }
+};
+
+// value = scale * (quant - 16). Nibbles as in Q4_0; bit i of `high_bits` is value i's fifth bit.
+struct BlockQ5_0 {
+  static constexpr int kValues = 32;
+  Half scale;
+  uint8_t high_bits[4];
+  uint8_t nibbles[16];
+
+  int quant(int i) const { return (nibbles[i % 16] >> (i / 16 * 4) & 15) | (high_bits[i / 8] >> i % 8 & 1) << 4; }
+};
+
+// value = scale * quant + offset. Bits as in Q5_0.
+struct BlockQ5_1 {
+  static constexpr int kValues = 32;
+  Half scale;
+  Half offset;
+  uint8_t high_bits[4];
+  uint8_t nibbles[16];
+
+  int quant(int i) const { return (nibbles[i % 16] >> (i / 16 * 4) & 15) | (high_bits[i / 8] >> i % 8 & 1) << 4; }
+};
+
+// A 6-bit scale and a 6-bit minimum for each of eight groups. Bytes 0-3 and 4-7 hold the scales and minimums of
+// groups 0-3. Groups 4-7 keep their low four bits in bytes 8-11, and their top two above those of groups 0-3.
+struct GroupScales {
+  uint8_t bytes[12];
+
+  int scale(int group) const {
+    return group < 4 ? bytes[group] & 63 : (bytes[group + 4] & 15) | bytes[group - 4] >> 6 << 4;
+  }
+  int minimum(int group) const {
+    return group < 4 ? bytes[group + 4] & 63 : bytes[group + 4] >> 4 | bytes[group] >> 6 << 4;
+  }
+};
+
+// value = scale * groups.scale(g) * quant - minimum_scale * groups.minimum(g), in groups of 32.
+// Each run of 32 bytes holds one group in its low nibbles and the next in its high nibbles.
+struct BlockQ4_K {
+  static constexpr int kValues = 256;
+  Half scale;
+  Half minimum_scale;
+  GroupScales groups;
+  uint8_t nibbles[128];
+
+  int quant(int i) const { return nibbles[i / 64 * 32 + i % 32] >> (i / 32 % 2 * 4) & 15; }
+};
+
+// As Q4_K. Bit g of high_bits[j] is the fifth bit of value j in group g.
+struct BlockQ5_K {
+  static constexpr int kValues = 256;
+  Half scale;
+  Half minimum_scale;
+  GroupScales groups;
+  uint8_t high_bits[32];
+  uint8_t nibbles[128];
+
+  int quant(int i) const {
+    return (nibbles[i / 64 * 32 + i % 32] >> (i / 32 % 2 * 4) & 15) | (high_bits[i % 32] >> i / 32 & 1) << 4;
+  }
+};
+
+// value = scale * group_scales[g] * (quant - 32), in groups of 16. Each half of 128 values has 64 bytes of nibbles,
+// low ones first, and 32 bytes in which each byte holds the top two bits of four values that lie 32 apart.
+struct BlockQ6_K {
+  static constexpr int kValues = 256;
+  uint8_t nibbles[128];
+  uint8_t high_bits[64];
+  int8_t group_scales[16];
+  Half scale;
+
+  int quant(int i) const {
+    const int low = nibbles[i / 128 * 64 + i % 64] >> (i / 64 % 2 * 4) & 15;
+    return low | (high_bits[i / 128 * 32 + i % 32] >> (i / 32 % 4 * 2) & 3) << 4;
+  }
+};
+
+static_assert(sizeof(BlockQ8_0) == 34 && sizeof(BlockQ4_0) == 18 && sizeof(BlockQ5_0) == 22 && sizeof(BlockQ5_1) == 24);
+static_assert(sizeof(BlockQ4_K) == 144 && sizeof(BlockQ5_K) == 176 && sizeof(BlockQ6_K) == 210);
+
+}  // namespace apr::sdk

@@ -1,0 +1,63 @@
+#include <cstring>
+
+#include <apr/sdk/blocks.hpp>
+#include <apr/sdk/tensor_type.hpp>
+
+namespace apr::sdk {
+namespace {
+
+float value_of(float block, int /*i*/) { return block; }
+float value_of(Half block, int /*i*/) { return to_float(block); }
+float value_of(BFloat16 block, int /*i*/) { return to_float(block); }
+float value_of(const BlockQ8_0& block, int i) { return to_float(block.scale) * block.quant(i); }
+float value_of(const BlockQ4_0& block, int i) { return to_float(block.scale) * (block.quant(i) - 8); }
+float value_of(const BlockQ5_0& block, int i) { return to_float(block.scale) * (block.quant(i) - 16); }
+float value_of(const BlockQ5_1& block, int i) {
+  return to_float(block.scale) * block.quant(i) + to_float(block.offset);
+}
+
+float value_of(const BlockQ6_K& block, int i) {
+  return to_float(block.scale) * block.group_scales[i / 16] * (block.quant(i) - 32);
+}
+
+template <class Block>
+requires requires(Block block) { block.groups; }
+float value_of(const Block& block, int i) {
+  return to_float(block.scale) * block.groups.scale(i / 32) * block.quant(i) -
+         to_float(block.minimum_scale) * block.groups.minimum(i / 32);
+}
+
+template <class Block, int kValues = Block::kValues>
+void expand(const std::byte* blocks, std::span<float> values) {
+  for (size_t first = 0; first < values.size(); first += kValues, blocks += sizeof(Block)) {
+    Block block;
+    std::memcpy(&block, blocks, sizeof block);  // the source need not be aligned
+    for (int i = 0; i < kValues; ++i) values[first + i] = value_of(block, i);
+  }
+}
+
+using Expander = void (*)(const std::byte*, std::span<float>);
+
+Expander expander(TensorType type) {
+  switch (type) {
+    case TensorType::f32: return expand<float, 1>;
+    case TensorType::f16: return expand<Half, 1>;
+    case TensorType::bf16: return expand<BFloat16, 1>;
+    case TensorType::q8_0: return expand<BlockQ8_0>;
+    case TensorType::q4_0: return expand<BlockQ4_0>;
+    case TensorType::q5_0: return expand<BlockQ5_0>;
+    case TensorType::q5_1: return expand<BlockQ5_1>;
+    case TensorType::q4_k: return expand<BlockQ4_K>;
+    case TensorType::q5_k: return expand<BlockQ5_K>;
+    case TensorType::q6_k: return expand<BlockQ6_K>;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+bool can_dequantize(TensorType type) { return expander(type) != nullptr; }
+
+void dequantize(TensorType type, const std::byte* blocks, std::span<float> values) { expander(type)(blocks, values); }
+
+}  // namespace apr::sdk

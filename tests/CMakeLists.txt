@@ -1,0 +1,17 @@
+# C++ tests are listed here and run by ctest. Tests of the executable are the test_*.py files, run by pytest.
+
+include(GoogleTest)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+# apr_add_test(NAME SOURCES file... LIBRARIES target...)
+function(apr_add_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} apr_test_support GTest::gtest_main)
+  target_compile_options(${name} PRIVATE -O0) # assertion macros take the optimiser far longer than they run
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST)
+endfunction()
+
+add_subdirectory(support)
+
+add_subdirectory(core)

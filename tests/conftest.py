@@ -1,0 +1,22 @@
+"""Fixtures that every test of the executable can ask for."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from support.runner import Apr
+
+
+@pytest.fixture
+def apr(tmp_path):
+    """The built executable, with a home folder and a model cache of its own."""
+    return Apr(tmp_path / "home")
+
+
+@pytest.fixture(scope="session")
+def test_data():
+    """The folder of reference models and vocabularies."""
+    if not os.environ.get("APR_TEST_DATA"):
+        pytest.skip("APR_TEST_DATA is not set")
+    return Path(os.environ["APR_TEST_DATA"])

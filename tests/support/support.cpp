@@ -1,0 +1,46 @@
+#include "tests/support/support.hpp"
+
+#include <cstdlib>
+#include <fstream>
+
+#include "core/base/files.hpp"
+
+namespace apr::test {
+
+ScratchFolder::ScratchFolder() {
+  std::string pattern = std::filesystem::temp_directory_path() / "apr-test-XXXXXX";
+  if (!mkdtemp(pattern.data())) fail_file("create", pattern);
+  path_ = pattern;
+}
+
+ScratchFolder::~ScratchFolder() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path_, ignored);
+}
+
+std::filesystem::path ScratchFolder::write(const std::filesystem::path& name, std::string_view bytes) const {
+  std::filesystem::path file = path_ / name;
+  std::filesystem::create_directories(file.parent_path());
+  std::ofstream(file, std::ios::binary) << bytes;
+  return file;
+}
+
+std::optional<std::filesystem::path> test_data() { return environment("APR_TEST_DATA"); }
+
+testing::AssertionResult fails_with(ErrorKind kind, std::initializer_list<std::string_view> fragments,
+                                    const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    const std::string_view message = error.what();
+    if (error.kind() != kind) return testing::AssertionFailure() << "got " << name_of(error.kind()) << ": " << message;
+    for (const std::string_view fragment : fragments) {
+      if (message.find(fragment) != std::string_view::npos) continue;
+      return testing::AssertionFailure() << "no '" << fragment << "' in: " << message;
+    }
+    return testing::AssertionSuccess();
+  }
+  return testing::AssertionFailure() << "nothing was thrown";
+}
+
+}  // namespace apr::test
