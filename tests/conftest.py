@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from support.models import ModelMaker
 from support.runner import Apr
 
 
@@ -20,3 +21,9 @@ def test_data():
     if not os.environ.get("APR_TEST_DATA"):
         pytest.skip("APR_TEST_DATA is not set")
     return Path(os.environ["APR_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """Makes models with random weights: `tiny("qwen3moe", quant="Q8_0", hidden=320)` is a path. See ModelMaker."""
+    return ModelMaker(tmp_path_factory.mktemp("models"))

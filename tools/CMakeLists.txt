@@ -1,1 +1,4 @@
 # The executable and the libraries that only it needs.
+
+add_subdirectory(convert)
+add_subdirectory(synth)

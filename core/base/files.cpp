@@ -120,6 +120,11 @@ AtomicFile::~AtomicFile() {
 
 void AtomicFile::write(std::string_view bytes) { write_all(file_.get(), bytes, path_.string()); }
 
+void AtomicFile::write_hole(uint64_t bytes) {
+  const off_t end = lseek(file_.get(), static_cast<off_t>(bytes), SEEK_CUR);
+  if (end < 0 || ftruncate(file_.get(), end) != 0) fail_file("write", path_.string());
+}
+
 void AtomicFile::commit() {
   if (fsync(file_.get()) != 0 || rename(temporary_.c_str(), path_.c_str()) != 0) fail_file("write", path_.string());
   temporary_.clear();

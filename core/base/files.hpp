@@ -47,6 +47,7 @@ class AtomicFile {
   ~AtomicFile();
 
   void write(std::string_view bytes);
+  void write_hole(uint64_t bytes);  // zeros that take no disk space
   void commit();
 
  private:

@@ -11,8 +11,6 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "GGUF files are read in place");
 
-constexpr uint64_t kDefaultAlignment = 32;
-
 // What a file without the GGUF magic really is, and what to do about it.
 std::string_view identify_foreign(std::string_view start) {
   if (start.empty()) return "it is empty; download it again";

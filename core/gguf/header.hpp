@@ -13,6 +13,8 @@
 
 namespace apr::gguf {
 
+inline constexpr uint64_t kDefaultAlignment = 32;
+
 // Far above any published model, and low enough that a hostile header is refused quickly in little memory.
 inline constexpr uint64_t kMaxKeys = 1 << 16;
 inline constexpr uint64_t kMaxTensors = 1 << 18;

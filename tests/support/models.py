@@ -1,0 +1,81 @@
+"""Model files for tests: synthetic ones from apr-synth, and edited copies of any GGUF file."""
+
+import subprocess
+from pathlib import Path
+
+import gguf
+
+from support.runner import BUILD
+
+ARCHITECTURES = ["llama", "qwen2", "qwen3", "qwen3moe", "qwen35", "qwen35moe"]
+
+
+class ModelMaker:
+    """Writes each model once. Tests share the files, so they must not change them; rewrite() makes copies."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.made = {}
+
+    def __call__(self, shape="llama", **settings):
+        """`shape` is an architecture, for its tiny shape, or a preset such as "qwen3-30b-a3b".
+
+        `settings` are those of `apr-synth --help`: quant, seed, sparse, chat_template and any field of the shape.
+        """
+        shape = f"tiny-{shape}" if shape in ARCHITECTURES else shape
+        words = [f"{name}={int(value) if isinstance(value, bool) else value}" for name, value in settings.items()]
+        key = (shape, *sorted(words))
+        if key not in self.made:
+            path = self.folder / str(len(self.made)) / f"{shape}.gguf"
+            path.parent.mkdir(exist_ok=True)
+            subprocess.run([BUILD / "bin/apr-synth", shape, path, *words], check=True)
+            self.made[key] = path
+        return self.made[key]
+
+
+def read_metadata(path):
+    return {key: field.contents() for key, field in _fields(gguf.GGUFReader(path))}
+
+
+def read_weights(path):
+    """Every tensor as float32, slowest dimension first."""
+    return {t.name: gguf.quants.dequantize(t.data, t.tensor_type) for t in gguf.GGUFReader(path).tensors}
+
+
+def rewrite(source, target, metadata=None, tensors=None, alignment=None, shards=1):
+    """Copies a GGUF file with changes, and returns the copy's path, or the first shard's.
+
+    `metadata` maps a key to a Python value, to (value, GGUFValueType), or to None, which drops it.
+    `tensors` maps a name to a float array, to (uint8 array of rows, GGMLQuantizationType), or to None.
+    """
+    reader = gguf.GGUFReader(source)
+    values = {key: (field.contents(), *field.types[:2]) for key, field in _fields(reader)} | (metadata or {})
+    arrays = {t.name: (t.data, t.tensor_type) for t in reader.tensors} | (tensors or {})
+    arrays = {name: array for name, array in arrays.items() if array is not None}
+
+    per_shard = -(-len(arrays) // shards) if shards > 1 else 0
+    writer = gguf.GGUFWriter(target, "", split_max_tensors=per_shard)
+    writer.kv_data[0].clear()
+    values.pop("general.alignment", None)
+    if alignment:
+        writer.add_custom_alignment(alignment)
+    for key, value in values.items():
+        if value is not None:
+            writer.add_key_value(key, *(value if isinstance(value, tuple) else (value, _value_type(value))))
+    for name, array in arrays.items():
+        data, quant = array if isinstance(array, tuple) else (array, None)
+        writer.add_tensor(name, data, raw_dtype=quant)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return writer.format_shard_names(Path(target))[0]
+
+
+def _fields(reader):
+    return [(key, field) for key, field in reader.fields.items() if not key.startswith("GGUF.")]
+
+
+def _value_type(value):
+    """Counts are unsigned in GGUF, and llama.cpp insists on it."""
+    return gguf.GGUFValueType.UINT32 if type(value) is int and value >= 0 else gguf.GGUFValueType.get_type(value)

@@ -1,0 +1,21 @@
+// Turns the MODEL argument of any verb into a local GGUF file.
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+
+#include "core/base/progress.hpp"
+
+namespace apr {
+
+struct SourceOptions {
+  bool offline = false;  // as HF_HUB_OFFLINE does: use only what is in the cache
+  Progress progress;
+};
+
+// `model` is a GGUF file or any shard of one, a folder holding one model, a safetensors folder, or
+// hf://ORG/REPO[/FILE]. Downloads and converts into the cache what is not there yet; a cached model needs no network.
+// The file is not opened here: gguf::File says what is wrong with it.
+std::filesystem::path resolve_model(std::string_view model, const SourceOptions& options = {});
+
+}  // namespace apr

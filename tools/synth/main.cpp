@@ -1,0 +1,70 @@
+// apr-synth: the command line of the synthetic model writer.
+#include <cstdio>
+#include <span>
+
+#include <fmt/format.h>
+
+#include "core/base/error.hpp"
+#include "core/base/interrupt.hpp"
+#include "tools/synth/synth.hpp"
+
+namespace {
+
+using apr::ErrorKind;
+using apr::fail;
+
+constexpr std::string_view kUsage = R"(Writes a GGUF model with seeded random weights.
+
+usage: apr-synth SHAPE FILE [NAME=VALUE]...
+
+  quant=TYPE          Q4_K_M (the default), F32, F16, BF16, Q8_0, Q4_0, Q5_0, Q5_1, Q4_K, Q5_K or Q6_K
+  seed=N              another seed gives other weights
+  sparse=1            write the header and leave the weights as a file hole
+  chat_template=TEXT  Jinja source in place of ChatML; empty for none
+  architecture=NAME   layers=N  hidden=N  tied=0|1  and every other field of the shape
+
+example: apr-synth qwen3-30b-a3b moe.gguf layers=8
+
+shapes:
+  {}
+)";
+
+void run(std::span<char*> arguments) {
+  apr::synth::Shape shape = apr::synth::preset(arguments[0]);
+  apr::synth::Options options;
+  for (const std::string_view setting : arguments.subspan(2)) {
+    const size_t equals = setting.find('=');
+    if (equals == std::string_view::npos) fail(ErrorKind::usage, "'{}' has no value; write NAME=VALUE.", setting);
+    const std::string_view name = setting.substr(0, equals);
+    const std::string value(setting.substr(equals + 1));
+    if (name == "quant") {
+      options.quant = value;
+    } else if (name == "seed") {
+      options.seed = apr::synth::parse_number(name, value);
+    } else if (name == "sparse") {
+      options.sparse = apr::synth::parse_number(name, value) != 0;
+    } else if (name == "chat_template") {
+      options.chat_template = value;
+    } else {
+      shape.set(name, value);
+    }
+  }
+  apr::synth::write_model(arguments[1], shape, options);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  if (argc < 3) {
+    const bool asked = argc == 2 && std::string_view(argv[1]) == "--help";
+    fmt::print(asked ? stdout : stderr, kUsage, fmt::join(apr::synth::preset_names(), "\n  "));
+    return asked ? 0 : static_cast<int>(ErrorKind::usage);
+  }
+  apr::catch_interrupts();
+  try {
+    run({argv + 1, argv + argc});
+  } catch (const apr::Error& error) {
+    fmt::print(stderr, "apr-synth: {}\n", error.what());
+    return error.exit_code();
+  }
+}

@@ -1,0 +1,112 @@
+#include "tools/synth/random_weights.hpp"
+
+#include <cmath>
+#include <cstring>
+
+#include <apr/sdk/blocks.hpp>
+
+#include "core/base/error.hpp"
+
+namespace apr::synth {
+namespace {
+
+using sdk::to_half;
+
+// The deviation of a block's values when its scale is 1 and its other bits are random.
+template <class Block>
+constexpr float kUnitDeviation = 1;
+template <>
+constexpr float kUnitDeviation<sdk::BlockQ8_0> = 73.9F;
+template <>
+constexpr float kUnitDeviation<sdk::BlockQ4_0> = 4.6F;
+template <>
+constexpr float kUnitDeviation<sdk::BlockQ5_0> = 9.2F;
+template <>
+constexpr float kUnitDeviation<sdk::BlockQ5_1> = 9.2F;
+template <>
+constexpr float kUnitDeviation<sdk::BlockQ4_K> = 258;
+template <>
+constexpr float kUnitDeviation<sdk::BlockQ5_K> = 527;
+template <>
+constexpr float kUnitDeviation<sdk::BlockQ6_K> = 1366;
+
+template <class Block>
+Block draw_block(Spread spread, Random& random) {
+  uint64_t noise[(sizeof(Block) + 7) / 8];
+  for (uint64_t& word : noise) word = random.bits();
+  Block block;
+  std::memcpy(&block, noise, sizeof block);
+
+  const float scale = spread.deviation / kUnitDeviation<Block> * random.between(0.6F, 1.4F);
+  constexpr float kMeanQuant = requires { block.high_bits; }
+  ? 15.5F : 7.5F;
+  block.scale = to_half(scale);
+  if constexpr (requires { block.minimum_scale; }) {
+    block.minimum_scale = to_half(scale * kMeanQuant * random.between(0.9F, 1.1F));
+  } else if constexpr (requires { block.offset; }) {
+    block.offset = to_half(-scale * kMeanQuant * random.between(0.9F, 1.1F));
+  } else if (random.bits() % 2 != 0) {
+    block.scale = to_half(-scale);  // signed quants have one more step below zero than above; this evens it out
+  }
+  return block;
+}
+
+template <>
+float draw_block<float>(Spread spread, Random& random) {
+  return spread.mean + spread.deviation * std::sqrt(3.0F) * random.between(-1, 1);
+}
+
+template <>
+sdk::Half draw_block<sdk::Half>(Spread spread, Random& random) {
+  return to_half(draw_block<float>(spread, random));
+}
+
+template <>
+sdk::BFloat16 draw_block<sdk::BFloat16>(Spread spread, Random& random) {
+  return {static_cast<uint16_t>(std::bit_cast<uint32_t>(draw_block<float>(spread, random)) >> 16)};
+}
+
+template <class Block>
+void draw_all(Spread spread, Random random, std::span<std::byte> blocks) {
+  for (size_t at = 0; at < blocks.size(); at += sizeof(Block)) {
+    const auto block = draw_block<Block>(spread, random);
+    std::memcpy(&blocks[at], &block, sizeof block);
+  }
+}
+
+}  // namespace
+
+Random::Random(uint64_t seed, std::string_view name, uint64_t position) : state_(seed) {
+  for (const char letter : name) state_ = bits() + static_cast<uint8_t>(letter);
+  state_ = bits() + position;
+  state_ = bits();
+}
+
+uint64_t Random::bits() {
+  uint64_t mixed = state_ += 0x9e3779b97f4a7c15;
+  mixed = (mixed ^ mixed >> 30) * 0xbf58476d1ce4e5b9;
+  mixed = (mixed ^ mixed >> 27) * 0x94d049bb133111eb;
+  return mixed ^ mixed >> 31;
+}
+
+float Random::between(float low, float high) {
+  return low + (high - low) * static_cast<float>(static_cast<int32_t>(bits() >> 40)) * 0x1p-24F;
+}
+
+void draw_weights(sdk::TensorType type, Spread spread, Random random, std::span<std::byte> blocks) {
+  switch (type) {
+    case sdk::TensorType::f32: return draw_all<float>(spread, random, blocks);
+    case sdk::TensorType::f16: return draw_all<sdk::Half>(spread, random, blocks);
+    case sdk::TensorType::bf16: return draw_all<sdk::BFloat16>(spread, random, blocks);
+    case sdk::TensorType::q8_0: return draw_all<sdk::BlockQ8_0>(spread, random, blocks);
+    case sdk::TensorType::q4_0: return draw_all<sdk::BlockQ4_0>(spread, random, blocks);
+    case sdk::TensorType::q5_0: return draw_all<sdk::BlockQ5_0>(spread, random, blocks);
+    case sdk::TensorType::q5_1: return draw_all<sdk::BlockQ5_1>(spread, random, blocks);
+    case sdk::TensorType::q4_k: return draw_all<sdk::BlockQ4_K>(spread, random, blocks);
+    case sdk::TensorType::q5_k: return draw_all<sdk::BlockQ5_K>(spread, random, blocks);
+    case sdk::TensorType::q6_k: return draw_all<sdk::BlockQ6_K>(spread, random, blocks);
+    default: fail(ErrorKind::unsupported, "apr cannot draw random {} weights.", sdk::type_name(type));
+  }
+}
+
+}  // namespace apr::synth
