@@ -68,12 +68,17 @@ class TensorList {
 
   void add_all() {
     // An embedding that outweighs the layers keeps tokens apart, so that routers use all their experts as trained
-    // ones do. A tied one must stay small, or each token would predict only itself.
-    const Spread head{.deviation = 2 * unit_gain(hidden_).deviation};
+    // ones do.
     const Spread embedding{.deviation = std::sqrt(static_cast<float>(shape_.layers)) / 2};
-    add("token_embd.weight", {hidden_, shape_.vocab}, shape_.tied ? head : embedding);
-    norm("output_norm", hidden_);
-    if (!shape_.tied) add("output.weight", {hidden_, shape_.vocab}, head);
+    const Spread head{.deviation = 2 * unit_gain(hidden_).deviation};
+    add("token_embd.weight", {hidden_, shape_.vocab}, embedding);
+    if (shape_.tied) {
+      // Without weights of both signs here, each token would predict only itself.
+      add("output_norm.weight", {hidden_}, {.deviation = head.deviation / embedding.deviation});
+    } else {
+      norm("output_norm", hidden_);
+      add("output.weight", {hidden_, shape_.vocab}, head);
+    }
     if (shape_.rope_freqs) frequency_factors();
     for (uint32_t index = 0; index < shape_.layers + shape_.mtp_layers; ++index) layer(index);
   }
