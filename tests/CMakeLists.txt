@@ -15,3 +15,6 @@ endfunction()
 add_subdirectory(support)
 
 add_subdirectory(core)
+if(APR_HAVE_CUDA)
+  add_subdirectory(cuda-sim)
+endif()

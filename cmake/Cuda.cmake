@@ -1,0 +1,84 @@
+# Finds the CUDA Toolkit and compiles kernels into fatbins. Sets APR_HAVE_CUDA.
+# CMake's own CUDA language is not enabled: no host code goes through nvcc, and no CUDA library is linked.
+
+option(APR_CUDA "Build the CUDA plugins, if the CUDA Toolkit is installed" ON)
+set(APR_CUDA_ARCHITECTURES "75;80;86;87;89;90;120;121" CACHE STRING "Compute capabilities to make machine code for")
+
+set(APR_HAVE_CUDA OFF)
+if(NOT APR_CUDA)
+  message(STATUS "APR_CUDA is off: leaving out the cuda and cuda-moe plugins and their tests")
+  return()
+endif()
+find_package(CUDAToolkit 12.0 QUIET)
+if(NOT CUDAToolkit_FOUND OR NOT CUDAToolkit_NVCC_EXECUTABLE)
+  message(STATUS "CUDA Toolkit 12 or newer not found: leaving out the cuda and cuda-moe plugins and their tests")
+  return()
+endif()
+set(APR_HAVE_CUDA ON)
+
+# cuda.h, without any library.
+add_library(apr_cuda_headers INTERFACE)
+target_include_directories(apr_cuda_headers SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
+target_include_directories(apr_cuda_headers INTERFACE ${PROJECT_SOURCE_DIR})
+
+# The sources have one variant for Turing and one for all that followed. Each becomes PTX once, and that is assembled
+# for every architecture. The PTX is kept too, so that a driver can compile it for a card that is not listed.
+execute_process(COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} --list-gpu-code OUTPUT_VARIABLE known_architectures)
+set(APR_CUDA_TARGETS "")
+foreach(architecture IN LISTS APR_CUDA_ARCHITECTURES)
+  if(NOT known_architectures MATCHES "sm_${architecture}\n")
+    message(STATUS "CUDA ${CUDAToolkit_VERSION} does not know sm_${architecture}: leaving out its machine code")
+  elseif(architecture EQUAL 75)
+    list(APPEND APR_CUDA_TARGETS -gencode=arch=compute_75,code=sm_75)
+  else()
+    list(APPEND APR_CUDA_TARGETS -gencode=arch=compute_80,code=sm_${architecture})
+  endif()
+endforeach()
+list(APPEND APR_CUDA_TARGETS -gencode=arch=compute_80,code=compute_80)
+if(75 IN_LIST APR_CUDA_ARCHITECTURES)
+  set(APR_CUDA_OLDEST_ARCHITECTURE 75)
+else()
+  set(APR_CUDA_OLDEST_ARCHITECTURE 80)
+endif()
+message(STATUS "CUDA ${CUDAToolkit_VERSION}: building the cuda and cuda-moe plugins for ${APR_CUDA_ARCHITECTURES}")
+
+# apr_embed_kernels(TARGET file.cu...)
+# Each NAME.cu becomes fatbins/NAME.fatbin in the build folder, and the array apr_NAME_fatbin in TARGET.
+# Fatbins are not compressed, so that the tests can read them.
+function(apr_embed_kernels target)
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/fatbins)
+  foreach(source IN LISTS ARGN)
+    cmake_path(GET source STEM name)
+    set(fatbin ${PROJECT_BINARY_DIR}/fatbins/${name}.fatbin)
+    add_custom_command(
+      OUTPUT ${fatbin}
+      # -c changes nothing for nvcc, and lets ccache take the command.
+      COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${CUDAToolkit_NVCC_EXECUTABLE} -c -fatbin -std=c++20 --no-compress
+              ${APR_CUDA_TARGETS} -Xptxas=--warn-on-spills,--warn-on-local-memory-usage
+              "$<$<BOOL:${APR_WERROR}>:--Werror;all-warnings>" -I${PROJECT_SOURCE_DIR} -MD -MF ${fatbin}.d
+              ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${fatbin}
+      WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}
+      DEPENDS ${source}
+      DEPFILE ${fatbin}.d
+      COMMENT "Compiling CUDA kernels ${source}"
+      COMMAND_EXPAND_LISTS VERBATIM)
+
+    set(assembly ${CMAKE_CURRENT_BINARY_DIR}/${name}_fatbin.s)
+    file(CONFIGURE OUTPUT ${assembly} CONTENT [[
+  .section .rodata
+  .balign 16
+  .global apr_@name@_fatbin
+  .hidden apr_@name@_fatbin
+apr_@name@_fatbin:
+  .incbin "@fatbin@"
+  .section .note.GNU-stack,"",%progbits
+]] @ONLY)
+    add_custom_command(
+      OUTPUT ${assembly}.o
+      COMMAND ${CMAKE_C_COMPILER} -c ${assembly} -o ${assembly}.o
+      DEPENDS ${assembly} ${fatbin}
+      COMMENT "Embedding ${name}.fatbin"
+      VERBATIM)
+    target_sources(${target} PRIVATE ${assembly}.o)
+  endforeach()
+endfunction()

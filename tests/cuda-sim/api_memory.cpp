@@ -1,0 +1,123 @@
+// The driver API: allocation and copies.
+#include <cstring>
+
+#include "tests/cuda-sim/driver.hpp"
+
+using namespace apr::sim;
+
+namespace {
+
+std::byte* checked(Context& context, CUdeviceptr address, size_t bytes) {
+  context.memory.check_range(reinterpret_cast<std::byte*>(address), bytes);
+  return reinterpret_cast<std::byte*>(address);
+}
+
+void require_pinned(const Context& context, const void* address, size_t bytes) {
+  require(context.is_pinned(address, bytes), CUDA_ERROR_INVALID_VALUE,
+          "the host side of an asynchronous copy is not within page-locked memory");
+}
+
+void queue_copy(Context& context, CUstream stream, void* to, const void* from, size_t bytes) {
+  context.streams[stream].add([&context, to, from, bytes] {
+    context.memory.copy(static_cast<std::byte*>(to), static_cast<const std::byte*>(from), bytes);
+  });
+}
+
+void require_no_capture(Context& context) {
+  for (const Stream& stream : context.streams.all()) {
+    require(!stream.captured, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "the call is not allowed during a stream capture");
+  }
+}
+
+}  // namespace
+
+// NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
+
+CUresult cuMemGetInfo(size_t* free_bytes, size_t* total_bytes) {
+  return call_in_context(__func__, [&](Context& context) {
+    *free_bytes = context.free_bytes(driver().settings);
+    *total_bytes = context.card.memory_mib << 20;
+  });
+}
+
+CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
+  const auto body = [&](Context& context) {
+    require_no_capture(context);
+    require(bytes > 0, CUDA_ERROR_INVALID_VALUE, "the size is zero");
+    if (DeviceMemory::footprint(bytes) > context.free_bytes(driver().settings)) throw Failure{CUDA_ERROR_OUT_OF_MEMORY};
+    *address = reinterpret_cast<CUdeviceptr>(context.memory.allocate(bytes));
+  };
+  return call_in_context(__func__, body, bytes);
+}
+
+CUresult cuMemFree(CUdeviceptr address) {
+  return call_to_free(__func__, [&](Context& context) { context.memory.free(reinterpret_cast<std::byte*>(address)); });
+}
+
+CUresult cuMemHostAlloc(void** address, size_t bytes, unsigned flags) {
+  const auto body = [&](Context& context) {
+    require_no_capture(context);
+    require(bytes > 0 && flags == 0, CUDA_ERROR_INVALID_VALUE, "the size is zero, or a flag is not simulated");
+    std::vector<std::byte> memory(bytes, std::byte{kPoison});
+    *address = memory.data();
+    context.pinned.emplace(*address, std::move(memory));
+  };
+  return call_in_context(__func__, body, bytes);
+}
+
+CUresult cuMemFreeHost(void* address) {
+  return call_to_free(__func__, [&](Context& context) {
+    require(context.pinned.erase(address) == 1, CUDA_ERROR_INVALID_VALUE, "the address is not page-locked memory");
+  });
+}
+
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream stream) {
+  const auto body = [&](Context& context) {
+    require_pinned(context, from, bytes);
+    queue_copy(context, stream, checked(context, to, bytes), from, bytes);
+  };
+  return call_in_context(__func__, body, bytes);
+}
+
+CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  const auto body = [&](Context& context) {
+    require_pinned(context, to, bytes);
+    queue_copy(context, stream, to, checked(context, from, bytes), bytes);
+  };
+  return call_in_context(__func__, body, bytes);
+}
+
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  const auto body = [&](Context& context) {
+    require(to + bytes <= from || from + bytes <= to, CUDA_ERROR_INVALID_VALUE, "the ranges overlap");
+    queue_copy(context, stream, checked(context, to, bytes), checked(context, from, bytes), bytes);
+  };
+  return call_in_context(__func__, body, bytes);
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) {
+  const auto body = [&](Context& context) {
+    std::byte* first = checked(context, to, bytes);
+    context.streams[stream].add([&context, first, value, bytes] { context.memory.fill(first, value, bytes); });
+  };
+  return call_in_context(__func__, body, bytes);
+}
+
+// A real driver still exports the 32-bit functions of CUDA 3.1 under the plain names, and they fail like this.
+#undef cuMemAlloc
+#undef cuMemGetInfo
+
+namespace {
+
+CUresult reject_legacy(const char* function) {
+  return call(function, [] {
+    throw Failure{CUDA_ERROR_INVALID_CONTEXT, "this is the legacy 32-bit function; resolve the versioned name"};
+  });
+}
+
+}  // namespace
+
+extern "C" CUresult cuMemAlloc(unsigned* /*address*/, unsigned /*bytes*/) { return reject_legacy(__func__); }
+extern "C" CUresult cuMemGetInfo(unsigned* /*free*/, unsigned* /*total*/) { return reject_legacy(__func__); }
+
+// NOLINTEND(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)

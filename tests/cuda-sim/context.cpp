@@ -1,0 +1,50 @@
+#include "tests/cuda-sim/context.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace apr::sim {
+
+uint64_t Context::free_bytes(const Settings& settings) const {
+  return ((card.memory_mib - settings.busy_mib - kContextMiB) << 20) - memory.footprint();
+}
+
+bool Context::is_pinned(const void* address, size_t bytes) const {
+  const auto* first = static_cast<const std::byte*>(address);
+  return std::any_of(pinned.begin(), pinned.end(), [&](const auto& entry) {
+    return first >= entry.second.data() && first + bytes <= entry.second.data() + entry.second.size();
+  });
+}
+
+const Function& Context::function(CUfunction handle) {
+  for (Module& module : modules.all()) {
+    for (auto& [name, candidate] : module.functions) {
+      if (reinterpret_cast<CUfunction>(&candidate) == handle) return candidate;
+    }
+  }
+  throw Failure{CUDA_ERROR_INVALID_HANDLE, "the function is not in a loaded module"};
+}
+
+size_t Context::live_objects() {
+  return memory.allocation_count() + pinned.size() + modules.all().size() + streams.all().size() + graphs.all().size() +
+         executable_graphs.all().size();
+}
+
+void Context::drain(Stream& stream) {
+  require(!stream.captured, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "the call is not allowed during a stream capture");
+  const Work queued = std::exchange(stream.queued, {});
+  if (lost != CUDA_SUCCESS) return;
+  try {
+    for (const auto& work : queued) work();
+    memory.close();
+  } catch (const Failure& failure) {
+    lost = failure.result;
+    throw;
+  }
+}
+
+void Context::drain_all() {
+  for (Stream& stream : streams.all()) drain(stream);
+}
+
+}  // namespace apr::sim

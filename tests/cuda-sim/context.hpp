@@ -1,0 +1,84 @@
+// A device's primary context and everything that lives in it.
+#pragma once
+
+#include <functional>
+#include <list>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tests/cuda-sim/failure.hpp"
+#include "tests/cuda-sim/fatbin.hpp"
+#include "tests/cuda-sim/memory.hpp"
+#include "tests/cuda-sim/settings.hpp"
+
+namespace apr::sim {
+
+// Work for the device. It runs as late as the rules allow, when the host waits for it, so a missing wait shows.
+using Work = std::vector<std::function<void()>>;
+
+struct Function {
+  std::string name;
+  CompiledKernel compiled;
+  const HostKernel* host;
+};
+
+struct Module {
+  std::map<std::string, Function> functions;
+};
+
+struct Stream {
+  Work queued;
+  std::optional<Work> captured;
+
+  void add(std::function<void()> work) { (captured ? *captured : queued).push_back(std::move(work)); }
+};
+
+// Objects that the API hands out by address.
+template <class Object, class Handle>
+class Handles {
+ public:
+  Handle add(Object object) { return reinterpret_cast<Handle>(&objects_.emplace_back(std::move(object))); }
+  Object& operator[](Handle handle) { return *find(handle); }
+  void remove(Handle handle) { objects_.erase(find(handle)); }
+  std::list<Object>& all() { return objects_; }
+
+ private:
+  auto find(Handle handle) {
+    for (auto at = objects_.begin(); at != objects_.end(); ++at) {
+      if (reinterpret_cast<Handle>(&*at) == handle) return at;
+    }
+    throw Failure{CUDA_ERROR_INVALID_HANDLE, "the handle is not live in the current context"};
+  }
+
+  std::list<Object> objects_;
+};
+
+struct Context {
+  explicit Context(const Card& its_card) : card(its_card) {}
+
+  uint64_t free_bytes(const Settings& settings) const;
+  bool is_pinned(const void* address, size_t bytes) const;
+  const Function& function(CUfunction handle);
+  size_t live_objects();
+
+  // Runs the stream's work. A fault there loses the context, as on a card.
+  void drain(Stream& stream);
+  void drain_all();
+
+  Card card;
+  int references = 0;
+  CUresult lost = CUDA_SUCCESS;  // if it is not, what every later call returns
+  DeviceMemory memory;
+  std::map<const void*, std::vector<std::byte>> pinned;
+  Handles<Module, CUmodule> modules;
+  Handles<Stream, CUstream> streams;
+  Handles<Work, CUgraph> graphs;
+  Handles<Work, CUgraphExec> executable_graphs;
+};
+
+// What a context itself takes from a card.
+constexpr uint64_t kContextMiB = 384;
+
+}  // namespace apr::sim

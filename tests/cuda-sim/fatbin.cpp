@@ -1,0 +1,71 @@
+#include "tests/cuda-sim/fatbin.hpp"
+
+#include <cstdint>
+#include <cstdlib>
+#include <string_view>
+
+#include "tests/cuda-sim/failure.hpp"
+#include "tests/cuda-sim/grid.hpp"
+
+namespace apr::sim {
+namespace {
+
+struct FatbinHeader {
+  uint32_t magic;
+  uint16_t version;
+  uint16_t header_bytes;
+  uint64_t content_bytes;
+};
+
+struct EntryHeader {
+  uint16_t kind;
+  uint16_t version;
+  uint32_t header_bytes;
+  uint64_t content_bytes;
+  uint32_t unused[3];
+  uint32_t architecture;
+};
+
+constexpr uint32_t kMagic = 0xba55ed50;
+constexpr uint16_t kPtx = 1;
+
+size_t number_after(std::string_view text, std::string_view label, size_t otherwise) {
+  const size_t at = text.find(label);
+  return at == std::string_view::npos ? otherwise : std::strtoul(&text[at + label.size()], nullptr, 10);
+}
+
+// A kernel begins ".entry NAME(.param .align 8 .b8 NAME_param_0[BYTES]) .maxntid THREADS, 1, 1 {".
+std::map<std::string, CompiledKernel> kernels_in(std::string_view ptx) {
+  constexpr std::string_view kEntry = ".entry ";
+  std::map<std::string, CompiledKernel> kernels;
+  for (size_t at = 0; (at = ptx.find(kEntry, at)) != std::string_view::npos;) {
+    at += kEntry.size();
+    const std::string_view head = ptx.substr(at, ptx.find('{', at) - at);
+    kernels[std::string(head.substr(0, head.find('(')))] = {
+        .argument_bytes = number_after(head, "_param_0[", 0),
+        .max_threads = static_cast<unsigned>(number_after(head, ".maxntid ", kMaxBlockThreads))};
+  }
+  return kernels;
+}
+
+}  // namespace
+
+std::map<std::string, CompiledKernel> read_fatbin(const void* image, int compute_capability) {
+  const auto* header = static_cast<const FatbinHeader*>(image);
+  require(header->magic == kMagic, CUDA_ERROR_INVALID_IMAGE, "the image is not a fatbin");
+  std::string_view rest(static_cast<const char*>(image) + header->header_bytes, header->content_bytes);
+  std::string_view ptx;
+  bool runs = false;
+  while (!rest.empty()) {
+    const auto* entry = reinterpret_cast<const EntryHeader*>(rest.data());
+    const int architecture = static_cast<int>(entry->architecture);
+    if (entry->kind == kPtx) ptx = rest.substr(entry->header_bytes, entry->content_bytes);
+    // PTX runs on any later device, machine code only within its major version.
+    runs |= architecture <= compute_capability && (entry->kind == kPtx || architecture / 10 == compute_capability / 10);
+    rest.remove_prefix(entry->header_bytes + entry->content_bytes);
+  }
+  if (!runs) throw Failure{CUDA_ERROR_NO_BINARY_FOR_GPU};
+  return kernels_in(ptx);
+}
+
+}  // namespace apr::sim

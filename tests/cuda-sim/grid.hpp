@@ -1,0 +1,63 @@
+// Runs a kernel's blocks one after another, with a fiber for each thread.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace apr::sim {
+
+constexpr unsigned kMaxBlockThreads = 1024;
+constexpr size_t kMaxSharedBytes = size_t{48} * 1024;  // more needs an opt-in, which is not simulated
+
+struct Dim3 {
+  unsigned x = 1, y = 1, z = 1;
+
+  uint64_t volume() const { return uint64_t{x} * y * z; }
+};
+
+// What the kernel code that is running now sees.
+struct Running {
+  Dim3 thread_index, block_index, block_size, grid_size;
+  std::byte* shared_memory = nullptr;
+  uint64_t weight_bytes = 0;  // read through load_weights() since the launch
+};
+extern Running running;
+
+// Where threads meet. `line` tells call sites apart: threads that meet at different ones have diverged.
+void block_barrier(int line);
+uint32_t shuffle_xor(unsigned mask, uint32_t value, int lane_mask, int line);
+void mma_m16n8k16(float* c, const uint32_t* a, const uint32_t* b, int line);
+
+struct HostKernel {
+  void (*run)(const void* arguments);
+  size_t argument_bytes;
+};
+
+bool register_kernel(std::string_view name, HostKernel kernel);
+const HostKernel* find_kernel(std::string_view name);  // null if there is none
+
+template <auto kFunction>
+bool register_kernel(std::string_view name) {
+  return [&]<class Args>(void (*)(Args)) {
+    const auto run = [](const void* arguments) { kFunction(*static_cast<const Args*>(arguments)); };
+    return register_kernel(name, {run, sizeof(Args)});
+  }(kFunction);
+}
+
+// A thread runs until it has to wait, and a warp until it reaches a barrier. So in one order or the other, code that
+// lacks a barrier reads a value before it is written, or after it is overwritten.
+enum class Order { forward, reverse };
+
+struct Launch {
+  const HostKernel* kernel;
+  const void* arguments;
+  Dim3 grid, block;
+  size_t shared_bytes;
+  Order order;
+};
+
+// Throws a Failure if the kernel faults or diverges. Only one thread of the host may be in here.
+void run_grid(const Launch& launch);
+
+}  // namespace apr::sim

@@ -1,0 +1,44 @@
+// The simulated machine, as the environment describes it. docs/cuda.md lists the variables.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <cuda.h>
+
+#include "tests/cuda-sim/grid.hpp"
+
+namespace apr::sim {
+
+struct Card {
+  std::string_view key;  // in APR_SIM_DEVICE
+  std::string_view name;
+  int compute_capability;
+  int multiprocessors;
+  uint64_t memory_mib;
+  bool integrated = false;
+  int slot = 0;  // its place in the machine, whatever CUDA_VISIBLE_DEVICES says
+};
+
+// The call that APR_SIM_FAIL asks to fail.
+struct Sabotage {
+  std::string function;
+  int nth = 1;
+  CUresult result = CUDA_ERROR_UNKNOWN;
+};
+
+struct Settings {
+  std::vector<Card> cards;  // the visible ones, by ordinal
+  int driver_version = CUDA_VERSION;
+  uint64_t busy_mib = 0;  // held by other processes, on each card
+  Order order = Order::forward;
+  std::optional<Sabotage> sabotage;
+  std::string trace_path;
+};
+
+Settings read_settings();
+
+}  // namespace apr::sim
