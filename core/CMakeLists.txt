@@ -7,3 +7,4 @@ find_package(nlohmann_json 3.11 REQUIRED)
 add_subdirectory(base)
 
 add_subdirectory(gguf)
+add_subdirectory(tokenizer)

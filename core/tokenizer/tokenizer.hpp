@@ -1,0 +1,64 @@
+// Text to token ids and back, with the vocabulary stored in a GGUF file.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/gguf/metadata.hpp"
+
+namespace apr {
+
+using Token = int32_t;
+
+// How to cut text into words for files whose `tokenizer.ggml.pre` is `name`. Each PCRE2 pattern cuts the pieces
+// that the one before it left; a match is a piece, and so is the text between two matches.
+struct PreTokenizerPatterns {
+  std::string name;
+  std::vector<std::string> patterns;
+};
+
+struct EncodeOptions {
+  bool add_bos = false;        // if the model asks for one, and the text does not begin with it already
+  bool parse_special = false;  // the spelling of a control token, such as "<|im_end|>", becomes that token
+
+  // With parse_special: true for bytes of the text that must stay text, whatever they spell.
+  std::function<bool(size_t offset, size_t size)> is_quoted;
+};
+
+// Views into the metadata, which must outlive it. Const methods may be called from any thread.
+class Tokenizer {
+ public:
+  // Throws unsupported for a kind of tokenizer that apr does not know, and invalid_input for a damaged one.
+  explicit Tokenizer(const gguf::Metadata& metadata, std::span<const PreTokenizerPatterns> declared = {});
+  Tokenizer(Tokenizer&&) noexcept;
+  Tokenizer& operator=(Tokenizer&&) noexcept;
+  ~Tokenizer();
+
+  // Takes any bytes, valid UTF-8 or not.
+  std::vector<Token> encode(std::string_view text, const EncodeOptions& options = {}) const;
+
+  // The bytes that a token adds to the output, which may be part of a character. Empty for a control token, and for
+  // an id past the vocabulary, which a model with a padded output layer can produce.
+  std::string piece(Token token) const;
+
+  // As the vocabulary writes it: "Ġthe", "<|im_end|>". Empty for an id past the vocabulary.
+  std::string_view spelling(Token token) const;
+
+  bool ends_generation(Token token) const;
+
+  std::optional<Token> bos() const;
+  std::optional<Token> eos() const;
+  size_t size() const;
+
+ private:
+  struct Parts;
+  std::unique_ptr<const Parts> parts_;
+};
+
+}  // namespace apr
