@@ -12,6 +12,10 @@ function(apr_add_test name)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST)
 endfunction()
 
+# Plugins built from here on are for tests, and stay out of apr's own search folder.
+set(APR_PLUGIN_OUTPUT_DIR ${PROJECT_BINARY_DIR}/tests/plugins)
+add_subdirectory(${PROJECT_SOURCE_DIR}/sdk/example sdk-example)
+
 add_subdirectory(support)
 
 add_subdirectory(core)

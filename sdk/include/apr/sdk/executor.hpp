@@ -1,0 +1,64 @@
+// The part of a session that computes. The adapter checks arguments, cuts steps into micro-batches and keeps track of
+// lengths, checkpoints and tentative tokens; an executor only sees work that is valid and fits.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+
+#include <apr/ext/tap.h>
+
+namespace apr::sdk {
+
+inline constexpr uint32_t kNoSlot = UINT32_MAX;
+
+// Consecutive tokens of one sequence. A micro-batch has at most one segment for each sequence.
+struct Segment {
+  uint32_t sequence;  // also the slot of its live recurrent state
+  uint32_t position;  // of its first token
+  uint32_t first_row;
+  uint32_t row_count;
+};
+
+// What the host wants for one row, and the host memory to put it in.
+struct Output {
+  uint32_t row;
+  uint32_t top_k;      // 0 for all logits
+  float* logits;       // [vocabulary], or [top_k] from the largest down
+  int32_t* top_ids;    // [top_k]
+  float* log_sum_exp;  // with top-k; may be null
+};
+
+// Sees the residual stream, [rows][width], after each block (APR_BLOCK_*).
+using Tap = std::function<void(uint32_t layer, uint32_t block, std::span<const float> stream)>;
+
+struct MicroBatch {
+  std::span<const int32_t> tokens;  // a row each; at most Config::batch_tokens
+  std::span<const Segment> segments;
+  std::span<const Output> outputs;  // by rising row
+
+  // For each row: the slot that gets a copy of its sequence's recurrent state from before the row, or kNoSlot.
+  std::span<const uint32_t> snapshot_slots;
+
+  const Tap* tap = nullptr;
+};
+
+class Executor {
+ public:
+  virtual ~Executor() = default;
+
+  // Returns when the outputs are written.
+  virtual void forward(const MicroBatch& batch) = 0;
+
+  virtual void copy_kv(uint32_t from_sequence, uint32_t to_sequence, uint32_t positions) = 0;
+
+  // Recurrent state lives in Config::state_slots() slots, each for all layers. These are called for recurrent models
+  // only. A sequence's slot is cleared before its first token.
+  virtual void copy_state(uint32_t /*from_slot*/, uint32_t /*to_slot*/) {}
+  virtual void clear_state(uint32_t /*slot*/) {}
+};
+
+// Fills an output from a whole row of logits in host memory. A NaN ranks first, so that the host sees it.
+void write_output(std::span<const float> logits, const Output& output);
+
+}  // namespace apr::sdk

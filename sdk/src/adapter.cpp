@@ -1,0 +1,237 @@
+// The C function table over a Backend. No exception gets past this file.
+
+#include <algorithm>
+#include <cstdio>
+#include <cstring>
+#include <new>
+
+#include <apr/ext/tap.h>
+#include <apr/sdk/backend.hpp>
+#include <apr/sdk/failure.hpp>
+#include <apr/sized.hpp>
+
+#include "session.hpp"
+
+// NOLINTBEGIN(readability-identifier-naming): the C header names these
+struct apr_model {
+  apr::sdk::Description description;
+  apr::sdk::WeightReader weights;
+  apr::sdk::Config config;
+  uint32_t max_top_k;
+  std::unique_ptr<apr::sdk::Model> loaded;
+};
+
+struct apr_session {
+  explicit apr_session(const apr_model& model)
+      : width(model.description.width),
+        allocation(model.loaded->create_executor()),
+        sequences(model.description, model.config, model.max_top_k, *allocation.executor) {
+    runs.reserve(model.config.sequence_count);
+  }
+
+  uint32_t width;
+  apr::sdk::Allocation allocation;
+  apr::sdk::Session sequences;
+  std::vector<apr_run> runs;  // full-size copies of the host's, during a step
+};
+// NOLINTEND(readability-identifier-naming)
+
+namespace apr::sdk {
+namespace {
+
+// These keep every size that a backend derives from the configuration well inside its type.
+constexpr uint32_t kMaxContext = 1 << 24;
+constexpr uint32_t kMaxSlots = 1 << 12;
+constexpr uint32_t kMaxBatchTokens = 1 << 14;
+
+const Backend* backend = nullptr;
+
+template <class Action>
+apr_status guarded(apr_error* error, const Action& action) noexcept {
+  const auto report = [error](apr_status status, const char* message) {
+    if (error) std::snprintf(error->message, sizeof error->message, "%s", message);
+    return status;
+  };
+  try {
+    action();
+    return APR_OK;
+  } catch (const Failure& failure) {
+    return report(failure.status(), failure.what());
+  } catch (const std::bad_alloc&) {
+    return report(APR_OUT_OF_MEMORY, "the host ran out of memory; close other programs and try again.");
+  } catch (const std::exception& exception) {
+    return report(APR_FAILED, exception.what());
+  } catch (...) {
+    return report(APR_FAILED, "the plugin threw an unknown exception.");
+  }
+}
+
+const char* or_null(const std::string& text) { return text.empty() ? nullptr : text.c_str(); }
+
+void report(const Device& device, apr_device_sink sink, void* context) {
+  const apr_device reported{sizeof reported,        device.memory_model,      device.id.c_str(),  device.name.c_str(),
+                            or_null(device.driver), or_null(device.unusable), device.total_bytes, device.free_bytes};
+  sink(context, &reported);
+}
+
+void report(const Memory& row, apr_memory_sink sink, void* context) {
+  const apr_memory reported{sizeof reported, or_null(row.device_id), row.weights, row.kv,
+                            row.state,       row.workspace,          row.overhead};
+  sink(context, &reported);
+}
+
+Config checked_config(const apr_config* given, const Description& description) {
+  const apr_config config = read_sized(given);
+  const auto check_range = [](uint32_t value, uint32_t least, uint32_t most, const char* what) {
+    if (value < least || value > most)
+      fail(APR_UNSUPPORTED, what, " of ", value, " is outside ", least, " to ", most, ".");
+  };
+  check_range(config.device_count, 1, 1, "a device count");
+  check_range(config.context_length, 1, kMaxContext, "a context length");
+  check_range(config.sequence_count, 1, kMaxSlots, "a sequence count");
+  check_range(config.checkpoint_count, 0, 16 * kMaxSlots, "a checkpoint count");
+  check_range(config.max_tentative, 0, kMaxSlots, "a tentative token count");
+  check_range(config.batch_tokens, 0, kMaxBatchTokens, "a batch size");
+  check_range(config.threads, 0, kMaxSlots, "a thread count");
+  if (config.kv_type && config.kv_type != type_name(backend->kv_type())) {
+    fail(APR_UNSUPPORTED, "a KV cache of type ", config.kv_type, " is not implemented.");
+  }
+  const uint64_t batch_tokens = config.batch_tokens ? config.batch_tokens : backend->batch_tokens(description);
+  const uint64_t all_positions = uint64_t{config.context_length} * config.sequence_count;
+  return {.device_id = config.device_ids[0],
+          .context_length = config.context_length,
+          .sequence_count = config.sequence_count,
+          .checkpoint_count = config.checkpoint_count,
+          .max_tentative = config.max_tentative,
+          .batch_tokens = static_cast<uint32_t>(std::min(batch_tokens, all_positions)),
+          .threads = config.threads,
+          .from_mapping = (config.flags & APR_CONFIG_FROM_MAPPING) != 0};
+}
+
+uint32_t max_top_k(const Plan& plan, const Description& description) {
+  return std::min(plan.max_top_k, description.vocabulary_size());
+}
+
+void set_tap(apr_session* session, apr_tap_fn tap, void* context) {
+  const auto forward = [=](uint32_t layer, uint32_t block, std::span<const float> stream) {
+    tap(context, layer, block, stream.data(), stream.size() / session->width, session->width);
+  };
+  guarded(nullptr, [&] { session->sequences.set_tap(tap ? Tap(forward) : nullptr); });
+}
+
+const void* get_extension(const char* name, uint32_t version) {
+  static constexpr apr_ext_tap kTap{sizeof(apr_ext_tap), set_tap};
+  return std::strcmp(name, APR_EXT_TAP) == 0 && version == APR_EXT_TAP_VERSION ? &kTap : nullptr;
+}
+
+apr_status list_devices(apr_device_sink sink, void* context, apr_error* error) {
+  return guarded(error, [&] {
+    for (const Device& device : backend->devices()) report(device, sink, context);
+  });
+}
+
+apr_status plan(const apr_source* source, const apr_config* given, apr_limits* limits, apr_memory_sink sink,
+                void* context, apr_error* error) {
+  return guarded(error, [&] {
+    const Description description = describe(*source);
+    const Config config = checked_config(given, description);
+    const Plan planned = backend->plan(description, config);
+    write_sized(limits, {.vocabulary_size = description.vocabulary_size(),
+                         .batch_tokens = config.batch_tokens,
+                         .max_top_k = max_top_k(planned, description),
+                         .is_recurrent = description.is_recurrent(),
+                         .kv_bytes_per_token = planned.kv_bytes_per_token,
+                         .weight_bytes_per_token = description.weight_bytes_per_token()});
+    for (const Memory& row : planned.memory) report(row, sink, context);
+  });
+}
+
+apr_status model_load(const apr_source* source, const apr_weights* weights, const apr_config* config, apr_model** out,
+                      apr_error* error) {
+  return guarded(error, [&] {
+    auto model = std::make_unique<apr_model>(apr_model{describe(*source), WeightReader(*weights)});
+    model->config = checked_config(config, model->description);
+    model->max_top_k = max_top_k(backend->plan(model->description, model->config), model->description);
+    model->loaded = backend->load(model->description, model->weights, model->config);
+    *out = model.release();
+  });
+}
+
+void model_free(apr_model* model) { delete model; }
+
+apr_status session_create(apr_model* model, apr_session** out, apr_error* error) {
+  return guarded(error, [&] { *out = new apr_session(*model); });
+}
+
+void session_free(apr_session* session) { delete session; }
+
+apr_status session_info(apr_session* session, apr_device_sink devices, apr_memory_sink memory, void* context,
+                        apr_error* error) {
+  return guarded(error, [&] {
+    report(session->allocation.device, devices, context);
+    for (const Memory& row : session->allocation.memory) report(row, memory, context);
+  });
+}
+
+apr_status step(apr_session* session, const apr_step* given, apr_error* error) {
+  const apr_step step = read_sized(given);
+  std::vector<apr_run>& runs = session->runs;
+  runs.clear();
+  const apr_status status = guarded(error, [&] {
+    for (uint32_t i = 0; i < step.run_count; ++i) runs.emplace_back(read_sized(step.runs[i])).committed = 0;
+    session->sequences.step(runs, [&] { return step.cancelled && step.cancelled(step.host); });
+  });
+  for (size_t i = 0; i < runs.size(); ++i) {
+    if (runs[i].struct_size > offsetof(apr_run, committed)) step.runs[i]->committed = runs[i].committed;
+  }
+  return status;
+}
+
+apr_status seq_probe(apr_session* session, uint32_t sequence, uint32_t length, uint32_t* kept, apr_error* error) {
+  return guarded(error, [&] { *kept = session->sequences.probe(sequence, length); });
+}
+
+apr_status seq_truncate(apr_session* session, uint32_t sequence, uint32_t length, uint32_t* kept, apr_error* error) {
+  return guarded(error, [&] { *kept = session->sequences.truncate(sequence, length); });
+}
+
+apr_status seq_fork(apr_session* session, uint32_t sequence, uint32_t target, uint32_t length, uint32_t* kept,
+                    apr_error* error) {
+  return guarded(error, [&] { *kept = session->sequences.fork(sequence, target, length); });
+}
+
+apr_status checkpoint_save(apr_session* session, uint32_t sequence, apr_error* error) {
+  return guarded(error, [&] { session->sequences.save_checkpoint(sequence); });
+}
+
+apr_status checkpoint_drop(apr_session* session, uint32_t sequence, uint32_t length, apr_error* error) {
+  return guarded(error, [&] { session->sequences.drop_checkpoint(sequence, length); });
+}
+
+constexpr apr_plugin kTable{
+    .struct_size = sizeof(apr_plugin),
+    .abi_version = APR_ABI_VERSION,
+    .get_extension = get_extension,
+    .list_devices = list_devices,
+    .plan = plan,
+    .model_load = model_load,
+    .model_free = model_free,
+    .session_create = session_create,
+    .session_free = session_free,
+    .session_info = session_info,
+    .step = step,
+    .seq_probe = seq_probe,
+    .seq_truncate = seq_truncate,
+    .seq_fork = seq_fork,
+    .checkpoint_save = checkpoint_save,
+    .checkpoint_drop = checkpoint_drop,
+};
+
+}  // namespace
+
+const apr_plugin* export_backend(const Backend& exported, uint32_t min_version, uint32_t max_version) {
+  [[maybe_unused]] static const bool once = (backend = &exported) != nullptr;  // so that threads do not race to set it
+  return min_version <= APR_ABI_VERSION && APR_ABI_VERSION <= max_version ? &kTable : nullptr;
+}
+
+}  // namespace apr::sdk

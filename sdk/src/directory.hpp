@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include <apr/sdk/description.hpp>
+
+namespace apr::sdk {
+
+// Checked access to a model's settings and tensors while it is being described. It remembers which tensors were
+// taken. Keys are given without the architecture's prefix.
+class Directory {
+ public:
+  struct Shape {
+    uint64_t columns;
+    uint64_t rows = 1;
+    uint64_t experts = 1;
+  };
+
+  explicit Directory(const apr_source& source);
+
+  std::string_view architecture() const { return source_.architecture; }
+
+  // A size from 1 to kMaxSize. With no fallback the key is required.
+  uint32_t size(std::string_view key, std::optional<uint32_t> fallback = std::nullopt) const;
+  float positive(std::string_view key, std::optional<float> fallback = std::nullopt) const;
+  std::optional<double> number(std::string_view key) const;
+  std::optional<std::string_view> string(std::string_view key) const;
+  std::vector<int64_t> integers(std::string_view key) const;  // empty if the key is missing
+
+  [[noreturn]] void invalid(std::string_view key, std::string_view problem) const;
+  [[noreturn]] void unsupported(std::string_view key, std::string_view value) const;
+
+  bool has(const std::string& name) const { return indices_.contains(name); }
+  uint32_t rows_of(const std::string& name) const;
+  Weight take(const std::string& name, Shape shape);
+  Weight take_optional(const std::string& name, Shape shape) { return has(name) ? take(name, shape) : Weight{}; }
+
+  // Accounts for the tensors whose names start with `prefix`, without using them.
+  void skip(std::string_view prefix);
+
+  // Refuses a tensor that was neither taken nor skipped: ignoring it could compute another model.
+  void require_all_accounted_for() const;
+
+ private:
+  static constexpr uint32_t kMaxSize = 1 << 24;
+
+  std::optional<apr_value> find(std::string_view key, uint64_t index = 0) const;
+  uint32_t index_of(const std::string& name) const;
+
+  apr_source source_;
+  std::vector<apr_tensor> tensors_;
+  std::vector<bool> accounted_for_;
+  std::unordered_map<std::string_view, uint32_t> indices_;
+};
+
+}  // namespace apr::sdk

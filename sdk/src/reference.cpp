@@ -1,0 +1,269 @@
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include <apr/sdk/reference.hpp>
+
+namespace apr::sdk {
+namespace {
+
+using Vector = ReferenceExecutor::Vector;
+
+float sigmoid(float x) { return 1 / (1 + std::exp(-x)); }
+float silu(float x) { return x * sigmoid(x); }
+float softplus(float x) { return x > 20 ? x : std::log1p(std::exp(x)); }
+
+float dot(const float* a, const float* b, size_t size) {
+  double sum = 0;
+  for (size_t i = 0; i < size; ++i) sum += double{a[i]} * b[i];
+  return static_cast<float>(sum);
+}
+
+void add_scaled(float* sum, float scale, std::span<const float> values) {
+  for (size_t i = 0; i < values.size(); ++i) sum[i] += scale * values[i];
+}
+
+void softmax(Vector& scores) {
+  const float largest = std::ranges::max(scores);
+  double sum = 0;
+  for (float& score : scores) sum += score = std::exp(score - largest);
+  for (float& score : scores) score = static_cast<float>(score / sum);
+}
+
+uint64_t kv_floats_per_token(const Description& model) {
+  return uint64_t{model.attention_layers} * 2 * model.attention.kv_width();
+}
+
+uint64_t floats_per_slot(const Description& model) { return model.delta_net_layers * model.delta_net.state_floats(); }
+
+uint64_t kv_floats(const Description& model, const Config& config) {
+  return kv_floats_per_token(model) * config.context_length * config.sequence_count;
+}
+
+}  // namespace
+
+ReferenceExecutor::ReferenceExecutor(const Description& model, const WeightReader& weights, const Config& config)
+    : model_(model),
+      weights_(weights),
+      config_(config),
+      frequencies_(weights.frequencies(model.attention.rope)),
+      kv_(kv_floats(model, config)),
+      state_(floats_per_slot(model) * config.state_slots()) {}
+
+Plan ReferenceExecutor::plan(const Description& model, const Config& config) {
+  return {.memory = {{.kv = kv_floats(model, config) * sizeof(float),
+                      .state = floats_per_slot(model) * config.state_slots() * sizeof(float)}},
+          .kv_bytes_per_token = kv_floats_per_token(model) * sizeof(float),
+          .max_top_k = model.vocabulary_size()};
+}
+
+Memory ReferenceExecutor::memory() const {
+  return {.kv = kv_.size() * sizeof(float), .state = state_.size() * sizeof(float)};
+}
+
+void ReferenceExecutor::forward(const MicroBatch& batch) {
+  Vector stream;  // [rows][width]
+  std::vector<Place> places;
+  for (const Segment& segment : batch.segments) {
+    for (uint32_t i = 0; i < segment.row_count; ++i) {
+      places.push_back({segment.sequence, segment.position + i, batch.snapshot_slots[segment.first_row + i]});
+      std::ranges::copy(embed(batch.tokens[segment.first_row + i]), std::back_inserter(stream));
+    }
+  }
+  const auto row = [&](size_t index) { return std::span(stream).subspan(index * model_.width, model_.width); };
+  const auto tap = [&](uint32_t layer, uint32_t block) {
+    if (batch.tap) (*batch.tap)(layer, block, stream);
+  };
+
+  tap(0, APR_BLOCK_EMBEDDING);
+  for (uint32_t index = 0; index < model_.layers.size(); ++index) {
+    const Layer& layer = model_.layers[index];
+    for (size_t i = 0; i < places.size(); ++i) add_scaled(row(i).data(), 1, mix(layer, row(i), places[i]));
+    tap(index, APR_BLOCK_MIXER);
+    for (size_t i = 0; i < places.size(); ++i) add_scaled(row(i).data(), 1, feed_forward(layer, row(i)));
+    tap(index, APR_BLOCK_FEED_FORWARD);
+  }
+  for (const Output& output : batch.outputs) write_output(logits(row(output.row)), output);
+}
+
+Vector ReferenceExecutor::embed(int32_t token) const { return weights_.floats(model_.embedding.slice(token, 1)); }
+
+Vector ReferenceExecutor::mix(const Layer& layer, std::span<const float> x, Place place) {
+  const Vector input = normed(x, layer.mixer_norm);
+  return std::visit([&](const auto& block) { return this->apply(block, input, place); }, layer.mixer);
+}
+
+Vector ReferenceExecutor::feed_forward(const Layer& layer, std::span<const float> x) const {
+  const Vector input = normed(x, layer.feed_forward_norm);
+  return std::visit([&](const auto& block) { return this->apply(block, input); }, layer.feed_forward);
+}
+
+Vector ReferenceExecutor::logits(std::span<const float> x) const {
+  return multiply(model_.head, normed(x, model_.output_norm));
+}
+
+Vector ReferenceExecutor::apply(const Attention& block, const Vector& input, Place place) {
+  const AttentionShape& shape = model_.attention;
+  const size_t width = shape.head_width;
+  const Vector queries = multiply(block.query, input, block.query_bias);
+  const Vector keys = multiply(block.key, input, block.key_bias);
+
+  float* entry = kv_at(place.sequence, place.position, block.cache_index);
+  for (size_t head = 0; head < shape.kv_heads; ++head) {
+    std::ranges::copy(positioned({&keys[head * width], width}, block.key_norm, place.position), entry + head * width);
+  }
+  std::ranges::copy(multiply(block.value, input, block.value_bias), entry + shape.kv_width());
+
+  Vector mixed(shape.query_width());
+  for (size_t head = 0; head < shape.heads; ++head) {
+    const float* projected = &queries[head * width * (block.gated ? 2 : 1)];
+    const Vector query = positioned({projected, width}, block.query_norm, place.position);
+    const size_t kv_head = head / (shape.heads / shape.kv_heads);
+    const auto key_at = [&](uint32_t past) { return kv_at(place.sequence, past, block.cache_index) + kv_head * width; };
+
+    Vector scores(place.position + 1);
+    for (uint32_t past = 0; past < scores.size(); ++past) {
+      scores[past] = dot(query.data(), key_at(past), width) / std::sqrt(static_cast<float>(width));
+    }
+    softmax(scores);
+    float* out = &mixed[head * width];
+    for (uint32_t past = 0; past < scores.size(); ++past) {
+      add_scaled(out, scores[past], {key_at(past) + shape.kv_width(), width});
+    }
+    for (size_t i = 0; block.gated && i < width; ++i) out[i] *= sigmoid(projected[width + i]);
+  }
+  return multiply(block.output, mixed);
+}
+
+Vector ReferenceExecutor::apply(const DeltaNet& block, const Vector& input, Place place) {
+  const DeltaNetShape& shape = model_.delta_net;
+  const size_t width = shape.head_width;
+  float* state = state_at(place.sequence, block.state_index);
+  if (place.snapshot_slot != kNoSlot) {
+    std::copy_n(state, shape.state_floats(), state_at(place.snapshot_slot, block.state_index));
+  }
+
+  Vector qkv = convolve(block, multiply(block.qkv, input), state);
+  for (size_t head = 0; head < size_t{2} * shape.key_heads; ++head) {  // queries and keys, each to unit length
+    float* values = &qkv[head * width];
+    const float length = std::sqrt(dot(values, values, width) + model_.norm_epsilon);
+    for (size_t i = 0; i < width; ++i) values[i] /= length;
+  }
+  const Vector gate = multiply(block.gate, input);
+  const Vector alpha = multiply(block.alpha, input, block.alpha_bias);
+  const Vector beta = multiply(block.beta, input);
+  const Vector decay_rate = weights_.floats(block.decay_rate);
+
+  Vector mixed(shape.value_width());
+  for (size_t head = 0; head < shape.value_heads; ++head) {
+    const float* query = &qkv[head % shape.key_heads * width];
+    const float* key = query + shape.key_width();
+    const float* value = &qkv[2 * shape.key_width() + head * width];
+    const float decay = std::exp(decay_rate[head] * softplus(alpha[head]));
+
+    Vector out(width);
+    for (size_t i = 0; i < width; ++i) {
+      float* memory = state + shape.history_floats() + (head * width + i) * width;  // row i of [value][key]
+      for (size_t j = 0; j < width; ++j) memory[j] *= decay;
+      add_scaled(memory, sigmoid(beta[head]) * (value[i] - dot(memory, key, width)), {key, width});
+      out[i] = dot(memory, query, width) / std::sqrt(static_cast<float>(width));
+    }
+    out = normed(out, block.output_norm);
+    for (size_t i = 0; i < width; ++i) mixed[head * width + i] = out[i] * silu(gate[head * width + i]);
+  }
+  return multiply(block.output, mixed);
+}
+
+// Convolves each channel over time, and moves `input` into `history`, which is [conv_taps - 1][channels], oldest first.
+Vector ReferenceExecutor::convolve(const DeltaNet& block, const Vector& input, float* history) const {
+  const DeltaNetShape& shape = model_.delta_net;
+  const Vector taps = weights_.floats(block.conv);
+  Vector window(history, history + shape.history_floats());
+  window.insert(window.end(), input.begin(), input.end());
+  std::copy(window.begin() + shape.channels(), window.end(), history);
+
+  Vector out(shape.channels());
+  for (size_t channel = 0; channel < out.size(); ++channel) {
+    for (size_t tap = 0; tap < shape.conv_taps; ++tap) {
+      out[channel] += taps[channel * shape.conv_taps + tap] * window[tap * out.size() + channel];
+    }
+    out[channel] = silu(out[channel]);
+  }
+  return out;
+}
+
+Vector ReferenceExecutor::apply(const Swiglu& block, const Vector& input) const {
+  const Vector gate = multiply(block.gate, input);
+  Vector hidden = multiply(block.up, input);
+  for (size_t i = 0; i < hidden.size(); ++i) hidden[i] *= silu(gate[i]);
+  return multiply(block.down, hidden);
+}
+
+Vector ReferenceExecutor::apply(const RoutedExperts& block, const Vector& input) const {
+  Vector shares(block.used);
+  std::vector<int32_t> chosen(block.used);
+  write_output(multiply(block.router, input), {.top_k = block.used, .logits = shares.data(), .top_ids = chosen.data()});
+  softmax(shares);
+
+  Vector sum(model_.width);
+  for (size_t i = 0; i < block.used; ++i) {
+    const Swiglu& stack = block.experts;
+    const Swiglu expert{stack.gate.expert(chosen[i]), stack.up.expert(chosen[i]), stack.down.expert(chosen[i])};
+    add_scaled(sum.data(), shares[i], apply(expert, input));
+  }
+  if (block.shared) add_scaled(sum.data(), sigmoid(multiply(block.shared_gate, input)[0]), apply(*block.shared, input));
+  return sum;
+}
+
+Vector ReferenceExecutor::multiply(const Weight& matrix, const Vector& input, const Weight& bias) const {
+  Vector out = bias ? weights_.floats(bias) : Vector(matrix.rows);
+  Vector values(matrix.columns);
+  for (uint32_t row = 0; row < matrix.rows; ++row) {
+    dequantize(matrix.type, weights_.map(matrix.slice(row, 1)), values);
+    out[row] += dot(values.data(), input.data(), values.size());
+  }
+  return out;
+}
+
+Vector ReferenceExecutor::normed(std::span<const float> x, const Weight& scale) const {
+  const float rms = std::sqrt(dot(x.data(), x.data(), x.size()) / static_cast<float>(x.size()) + model_.norm_epsilon);
+  Vector out = weights_.floats(scale);
+  for (size_t i = 0; i < out.size(); ++i) out[i] *= x[i] / rms;
+  return out;
+}
+
+// A query or key head, normed if the model does that, and turned to its position.
+Vector ReferenceExecutor::positioned(std::span<const float> head, const Weight& norm, uint32_t position) const {
+  Vector out = norm ? normed(head, norm) : Vector(head.begin(), head.end());
+  const bool halves = model_.attention.rope.pairing == Rope::Pairing::halves;
+  for (size_t pair = 0; pair < frequencies_.size(); ++pair) {
+    const float angle = static_cast<float>(position) * frequencies_[pair];
+    float& a = out[halves ? pair : 2 * pair];
+    float& b = out[halves ? pair + frequencies_.size() : 2 * pair + 1];
+    const float turned_a = a * std::cos(angle) - b * std::sin(angle);
+    b = a * std::sin(angle) + b * std::cos(angle);
+    a = turned_a;
+  }
+  return out;
+}
+
+float* ReferenceExecutor::kv_at(uint32_t sequence, uint32_t position, uint32_t cache_index) {
+  const size_t token = size_t{sequence} * config_.context_length + position;
+  return kv_.data() + (token * model_.attention_layers + cache_index) * 2 * model_.attention.kv_width();
+}
+
+float* ReferenceExecutor::state_at(uint32_t slot, uint32_t state_index) {
+  return state_.data() + slot * floats_per_slot(model_) + state_index * model_.delta_net.state_floats();
+}
+
+void ReferenceExecutor::copy_kv(uint32_t from_sequence, uint32_t to_sequence, uint32_t positions) {
+  std::copy_n(kv_at(from_sequence, 0, 0), positions * kv_floats_per_token(model_), kv_at(to_sequence, 0, 0));
+}
+
+void ReferenceExecutor::copy_state(uint32_t from_slot, uint32_t to_slot) {
+  std::copy_n(state_at(from_slot, 0), floats_per_slot(model_), state_at(to_slot, 0));
+}
+
+void ReferenceExecutor::clear_state(uint32_t slot) { std::fill_n(state_at(slot, 0), floats_per_slot(model_), 0.0F); }
+
+}  // namespace apr::sdk

@@ -1,0 +1,49 @@
+#include <cmath>
+
+#include <apr/sdk/failure.hpp>
+#include <apr/sdk/weight_reader.hpp>
+#include <apr/sized.hpp>
+
+namespace apr::sdk {
+
+WeightReader::WeightReader(const apr_weights& weights) : weights_(read_sized(&weights)) {}
+
+void WeightReader::read(const Weight& weight, std::byte* destination) const {
+  apr_error error{.struct_size = sizeof error};
+  const apr_status status =
+      weights_.read(weights_.host, weight.tensor, weight.offset, weight.bytes(), destination, &error);
+  if (status != APR_OK) throw Failure(status, error.message);
+}
+
+const std::byte* WeightReader::map(const Weight& weight) const {
+  return static_cast<const std::byte*>(weights_.map(weights_.host, weight.tensor)) + weight.offset;
+}
+
+void WeightReader::release(const Weight& weight) const {
+  weights_.release(weights_.host, weight.tensor, weight.offset, weight.bytes());
+}
+
+std::vector<float> WeightReader::floats(const Weight& weight) const {
+  if (!weight) return {};
+  std::vector<std::byte> stored(weight.bytes());
+  read(weight, stored.data());
+  std::vector<float> values(size_t{weight.rows} * weight.columns);
+  dequantize(weight.type, stored.data(), values);
+  return values;
+}
+
+std::vector<float> WeightReader::frequencies(const Rope& rope) const {
+  const std::vector<float> factors = floats(rope.frequency_factors);
+  std::vector<float> frequencies(rope.width / 2);
+  for (size_t pair = 0; pair < frequencies.size(); ++pair) {
+    const double unscaled = std::pow(double{rope.base}, -2.0 * static_cast<double>(pair) / rope.width);
+    frequencies[pair] = static_cast<float>(factors.empty() ? unscaled : unscaled / factors[pair]);
+  }
+  return frequencies;
+}
+
+void WeightReader::report_progress(uint64_t done, uint64_t total) const {
+  if (weights_.progress(weights_.host, done, total)) fail(APR_CANCELLED, "loading was cancelled.");
+}
+
+}  // namespace apr::sdk
