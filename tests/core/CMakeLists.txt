@@ -1,1 +1,5 @@
 apr_add_test(base_test SOURCES base/base_test.cpp LIBRARIES apr_base)
+apr_add_test(text_stream_test SOURCES chat/text_stream_test.cpp LIBRARIES apr_chat)
+
+add_executable(render jinja/render.cpp)
+target_link_libraries(render PRIVATE apr_jinja)

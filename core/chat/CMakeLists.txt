@@ -1,0 +1,2 @@
+add_library(apr_chat STATIC chat_format.cpp messages.cpp text_stream.cpp)
+target_link_libraries(apr_chat PUBLIC apr_tokenizer PRIVATE apr_jinja)

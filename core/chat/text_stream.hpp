@@ -1,0 +1,74 @@
+// Turns the pieces of generated tokens into text that can be shown as it comes. Both classes take linear time.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace apr {
+
+// Holds back a character until it is whole, and text that may yet become a stop string.
+class TextStream {
+ public:
+  explicit TextStream(const std::vector<std::string>& stop_strings = {});
+
+  // Takes a token's bytes and returns the text that is now certain: valid UTF-8, often all of it, sometimes none.
+  std::string push(std::string_view piece);
+
+  // True once a stop string has appeared. Neither it nor anything after it is ever returned.
+  bool stopped() const { return stopped_; }
+
+  // What was still held back when generation ended. A character that was cut short is dropped.
+  std::string finish();
+
+ private:
+  // Follows how much of one stop string the text ends with (Knuth, Morris and Pratt).
+  struct Stop {
+    std::string text;
+    std::vector<size_t> fallback;  // for each length matched, the next shorter one that also holds
+    size_t matched = 0;
+
+    void advance(char byte);
+  };
+
+  std::string whole_characters(std::string_view piece);
+
+  std::vector<Stop> stops_;
+  std::string partial_;  // the first bytes of a character
+  std::string held_;
+  size_t released_ = 0;  // bytes at the start of held_ that have been returned
+  bool stopped_ = false;
+};
+
+inline constexpr std::string_view kReasoningOpen = "<think>";
+inline constexpr std::string_view kReasoningClose = "</think>";
+
+struct AnswerText {
+  std::string reasoning;
+  std::string content;
+};
+
+// Separates a <think> block at the start of an answer from what follows, however the text is cut into pieces. The tags
+// and the blank space around them belong to neither part. A block that is never closed is all reasoning.
+class ReasoningSplitter {
+ public:
+  // `opened`: the prompt ended inside the block (ChatPrompt::opens_reasoning).
+  explicit ReasoningSplitter(bool opened = false) : opened_(opened) {}
+
+  AnswerText push(std::string_view text);
+  AnswerText finish();
+
+ private:
+  enum class State { undecided, before_reasoning, reasoning, before_content, content };
+
+  void take(char byte, AnswerText& out);
+  void decide(char byte, AnswerText& out);
+  void reason(char byte, AnswerText& out);
+
+  bool opened_;
+  State state_ = State::undecided;
+  std::string blank_;  // held back: white space, then
+  std::string tag_;    // the start of what may be a tag
+};
+
+}  // namespace apr
