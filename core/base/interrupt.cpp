@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <csignal>
+#include <thread>
 
 #include <unistd.h>
 
@@ -31,6 +32,12 @@ void clear_interrupt() { raised = false; }
 
 void throw_if_interrupted() {
   if (interrupted()) fail(ErrorKind::interrupted, "interrupted.");
+}
+
+void sleep_unless_interrupted(std::chrono::milliseconds duration) {
+  constexpr std::chrono::milliseconds kStep(25);
+  for (; duration.count() > 0 && !interrupted(); duration -= kStep) std::this_thread::sleep_for(kStep);
+  throw_if_interrupted();
 }
 
 }  // namespace apr

@@ -1,5 +1,8 @@
 #include "core/base/json.hpp"
 
+#include <unordered_map>
+#include <vector>
+
 #include <nlohmann/json.hpp>
 
 #include "core/base/error.hpp"
@@ -8,34 +11,77 @@
 namespace apr {
 namespace {
 
-// The parser takes any depth, but copying and printing a document recurse.
-bool nests_too_deeply(std::string_view text) {
-  int depth = 0;
-  bool in_string = false;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
-    if (c == '"') in_string = !in_string;
-    if (in_string && c == '\\') ++i;
-    if (!in_string && (c == ']' || c == '}')) --depth;
-    if (!in_string && (c == '[' || c == '{') && ++depth > kMaxJsonDepth) return true;
+// Builds a document from the parser's events. The library's own builder compares each key with all before it, which
+// takes minutes for a vocabulary, and it takes any depth although copying and printing a document recurse.
+class Builder {
+ public:
+  Builder(Json& root, std::string_view origin) : next_(&root), origin_(origin) {}
+
+  bool null() { return put(nullptr); }
+  bool boolean(bool value) { return put(value); }
+  bool number_integer(int64_t value) { return put(value); }
+  bool number_unsigned(uint64_t value) { return put(value); }
+  bool number_float(double value, const std::string& /*text*/) { return put(value); }
+  bool string(std::string& value) { return put(std::move(value)); }
+  bool binary(Json::binary_t& value) { return put(std::move(value)); }
+  bool start_object(size_t /*size*/) { return open(Json::object()); }
+  bool start_array(size_t /*size*/) { return open(Json::array()); }
+  bool end_object() { return close(); }
+  bool end_array() { return close(); }
+
+  bool key(std::string& name) {
+    Json::object_t::Container& members = open_.back().value->get_ref<Json::object_t&>();
+    const auto [position, is_new] = open_.back().positions.try_emplace(name, members.size());
+    if (is_new) members.emplace_back(std::move(name), nullptr);
+    next_ = &members[position->second].second;
+    return true;
   }
-  return false;
-}
+
+  bool parse_error(size_t /*position*/, const std::string& /*token*/, const Json::exception& error) const {
+    constexpr size_t kMaxDetail = 240;  // the library quotes the offending token, however long
+    std::string_view detail = error.what();
+    detail.remove_prefix(detail.find("] ") + 2);  // its own "[json.exception.parse_error.101] "
+    fail(ErrorKind::invalid_input, "{} is not valid JSON: {}.", origin_, detail.substr(0, kMaxDetail));
+  }
+
+ private:
+  struct Container {
+    Json* value;
+    std::unordered_map<std::string, size_t> positions;  // of an object's keys
+  };
+
+  bool put(Json value) {
+    if (!open_.empty() && open_.back().value->is_array()) next_ = &open_.back().value->emplace_back();
+    *next_ = std::move(value);
+    return true;
+  }
+
+  bool open(Json empty) {
+    if (open_.size() == kMaxJsonDepth) {
+      fail(ErrorKind::invalid_input, "{} nests more than {} levels deep, which is the limit.", origin_, kMaxJsonDepth);
+    }
+    put(std::move(empty));
+    open_.push_back({next_, {}});
+    return true;
+  }
+
+  bool close() {
+    open_.pop_back();
+    return true;
+  }
+
+  std::vector<Container> open_;
+  Json* next_;  // where the next value goes, unless it is in an array
+  std::string_view origin_;
+};
 
 }  // namespace
 
 Json parse_json(std::string_view text, std::string_view origin) {
-  if (nests_too_deeply(text)) {
-    fail(ErrorKind::invalid_input, "{} nests more than {} levels deep, which is the limit.", origin, kMaxJsonDepth);
-  }
-  try {
-    return Json::parse(text);
-  } catch (const Json::exception& error) {
-    constexpr size_t kMaxDetail = 240;  // the library quotes the offending token, however long
-    std::string_view detail = error.what();
-    detail.remove_prefix(detail.find("] ") + 2);  // its own "[json.exception.parse_error.101] "
-    fail(ErrorKind::invalid_input, "{} is not valid JSON: {}.", origin, detail.substr(0, kMaxDetail));
-  }
+  Json root;
+  Builder builder(root, origin);
+  Json::sax_parse(text, &builder);
+  return root;
 }
 
 Json read_json_file(const std::filesystem::path& path) {

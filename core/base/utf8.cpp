@@ -51,6 +51,14 @@ std::string repair(std::string_view text) {
   return repaired;
 }
 
+std::string lower_ascii(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) {
+    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+  }
+  return lower;
+}
+
 std::string printable(std::string_view text) {
   std::string shown;
   while (!text.empty()) {

@@ -26,6 +26,9 @@ bool is_valid(std::string_view text);
 // Replaces each ill-formed sequence with U+FFFD.
 std::string repair(std::string_view text);
 
+// Changes A to Z only.
+std::string lower_ascii(std::string_view text);
+
 // Valid UTF-8 on one line, with control characters escaped: safe to put on a terminal.
 std::string printable(std::string_view text);
 

@@ -1,0 +1,64 @@
+// Reads a JSON document whose shape is expected but not trusted, without the JSON library's header.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "core/base/json.hpp"
+
+namespace apr {
+
+// A value and where it is. Null and missing are alike: absent. Reading a value of the wrong kind throws invalid_input
+// with the file, the key and what was expected. Views stay valid while any node of the document lives.
+class JsonNode {
+ public:
+  JsonNode() = default;
+
+  static JsonNode parse(std::string_view text, std::string origin);
+  static JsonNode read(const std::filesystem::path& path);
+  static JsonNode read_if_present(const std::filesystem::path& path);
+
+  explicit operator bool() const { return value_ != nullptr; }
+  bool is_text() const;
+  bool is_array() const;
+
+  // A member, found in linear time. The members of something absent are absent.
+  JsonNode operator[](std::string_view key) const;
+
+  // This node, unless it is absent and `other` is not.
+  JsonNode or_else(const JsonNode& other) const { return value_ || !other ? *this : other; }
+
+  // Empty if absent.
+  std::vector<JsonNode> items() const;
+  std::vector<std::pair<std::string_view, JsonNode>> members() const;
+
+  std::string_view text() const;
+  bool flag() const;
+  double real() const;
+  uint64_t whole(uint64_t least = 0, uint64_t most = INT64_MAX) const;
+
+  std::string_view text_or(std::string_view fallback) const { return value_ ? text() : fallback; }
+  bool flag_or(bool fallback) const { return value_ ? flag() : fallback; }
+  double real_or(double fallback) const { return value_ ? real() : fallback; }
+
+  // For messages: "rope.type" is "yarn" in 'config.json'
+  std::string describe() const;
+
+  [[noreturn]] void fail_expected(std::string_view what) const;
+
+ private:
+  struct Document;
+
+  JsonNode child(const Json* value, std::string path) const;
+
+  std::shared_ptr<const Document> document_;
+  const Json* value_ = nullptr;
+  std::string path_;
+};
+
+}  // namespace apr
