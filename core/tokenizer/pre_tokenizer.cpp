@@ -13,30 +13,6 @@
 namespace apr::tokenizer {
 namespace {
 
-struct BuiltIn {
-  std::vector<std::string_view> names;
-  std::vector<std::string_view> patterns;
-  Conventions conventions;
-};
-
-// The patterns are those of each family's published tokenizer.json.
-std::vector<BuiltIn> built_ins() {
-  constexpr std::string_view kGpt2 = R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
-  constexpr std::string_view kLlama3 = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3})"
-                                       R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
-  constexpr std::string_view kQwen2 = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N})"
-                                      R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
-  constexpr std::string_view kQwen35 = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N})"
-                                       R"(| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
-  return {
-      {{"gpt-2"}, {kGpt2}, {}},
-      {{"llama-bpe", "llama3", "llama-v3"}, {kLlama3}, {.ignores_merges = true, .adds_bos = true}},
-      {{"qwen2", "deepseek-r1-qwen"}, {kQwen2}, {.normalizes = true}},
-      {{"qwen35"}, {kQwen35}, {.normalizes = true}},
-      {{"smollm"}, {R"(\p{N})", kGpt2}, {}},
-  };
-}
-
 // Published patterns mean Unicode's White_Space by \s. PCRE2's own \s also takes U+180E.
 std::string with_unicode_spaces(std::string_view pattern) {
   std::string result;
@@ -60,6 +36,23 @@ using Owned = std::unique_ptr<T, void (*)(T*)>;
 PCRE2_SPTR bytes_of(std::string_view text) { return reinterpret_cast<PCRE2_SPTR>(text.data()); }
 
 }  // namespace
+
+// The patterns are those of each family's published tokenizer.json.
+std::vector<Family> built_in_families() {
+  constexpr std::string_view kLlama3 = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3})"
+                                       R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+  constexpr std::string_view kQwen2 = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N})"
+                                      R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+  constexpr std::string_view kQwen35 = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N})"
+                                       R"(| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+  return {
+      {{"gpt-2"}, {kGpt2Pattern}, {}},
+      {{"llama-bpe", "llama3", "llama-v3"}, {kLlama3}, {.ignores_merges = true, .adds_bos = true}},
+      {{"qwen2", "deepseek-r1-qwen"}, {kQwen2}, {.normalizes = true}},
+      {{"qwen35"}, {kQwen35}, {.normalizes = true}},
+      {{"smollm"}, {R"(\p{N})", kGpt2Pattern}, {}},
+  };
+}
 
 class PreTokenizer::Pattern {
  public:
@@ -109,7 +102,7 @@ class PreTokenizer::Pattern {
 
 PreTokenizer::PreTokenizer(std::string_view name, std::span<const PreTokenizerPatterns> declared) {
   std::string known;
-  for (const BuiltIn& family : built_ins()) {
+  for (const Family& family : built_in_families()) {
     if (std::find(family.names.begin(), family.names.end(), name) != family.names.end()) {
       for (const std::string_view pattern : family.patterns) patterns_.emplace_back(name, pattern);
       conventions_ = family.conventions;

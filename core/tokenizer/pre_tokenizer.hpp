@@ -18,6 +18,17 @@ struct Conventions {
   bool adds_bos = false;
 };
 
+inline constexpr std::string_view kGpt2Pattern =
+    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
+
+struct Family {
+  std::vector<std::string_view> names;  // the first is the one to write
+  std::vector<std::string_view> patterns;
+  Conventions conventions;
+};
+
+std::vector<Family> built_in_families();
+
 class PreTokenizer {
  public:
   // Throws unsupported if the name is neither built in nor declared.
