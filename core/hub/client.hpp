@@ -1,0 +1,46 @@
+// The two things that apr asks of a Hugging Face hub: a repository's files, and one file's bytes.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <string>
+
+#include "core/hub/http.hpp"
+#include "core/hub/partial_file.hpp"
+#include "core/hub/reference.hpp"
+
+namespace apr::hub {
+
+// Speaks to HF_ENDPOINT about one repository, with the user's token if there is one. Retries what may pass.
+// Throws hub_not_found for what is missing or not allowed, network for other faults of the hub, and io.
+class Client {
+ public:
+  explicit Client(Reference reference);
+
+  Listing list();
+
+  // `target` appears only once its hash is right. Until then the bytes are in `target`.partial, from which a later
+  // call resumes. `on_progress` is told how many bytes are there.
+  void download(const std::string& commit, const RemoteFile& file, const std::filesystem::path& target,
+                const std::function<void(uint64_t)>& on_progress);
+
+ private:
+  struct Page {
+    std::string body;
+    std::string next_url;
+  };
+
+  Page get_page(const std::string& url);
+  void complete(PartialFile& partial, const std::string& url, const std::function<void(uint64_t)>& on_progress);
+  void wait_to_retry(const Response& response, int failures, const std::string& subject) const;
+  [[noreturn]] void give_up(const Response& response, const std::string& subject) const;
+  [[noreturn]] void fail_foreign_reply(std::string_view instead) const;
+
+  Reference reference_;
+  std::string endpoint_;
+  std::string token_;
+  Http http_;
+};
+
+}  // namespace apr::hub

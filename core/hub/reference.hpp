@@ -1,0 +1,44 @@
+// Names of models and files on a Hugging Face hub.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace apr::hub {
+
+inline constexpr std::string_view kScheme = "hf://";
+
+// hf://ORG/REPO[@REVISION][:QUANT][/FILE]
+struct Reference {
+  std::string repository;  // "ORG/REPO"
+  std::string revision = "main";
+  std::string quant;  // may be empty
+  std::string path;   // a file or a folder in the repository; may be empty
+
+  // Throws a usage error.
+  static Reference parse(std::string_view text);
+
+  std::string text() const;
+};
+
+struct RemoteFile {
+  std::string path;
+  uint64_t size;
+  std::string hash;  // SHA-256 of a large file, or Git's SHA-1 of a small one; empty if the hub withholds it
+};
+
+// The files of one commit. Whatever the hub sent, the commit, paths and hashes here are safe to use as file names.
+struct Listing {
+  std::string commit;
+  std::vector<RemoteFile> files;
+};
+
+// Whether `folder / path` stays inside the folder: no root, no "." or "..", no empty part, no control character.
+bool stays_inside(std::string_view path);
+
+// Whether the text is a SHA-1 or a SHA-256 in lower-case hexadecimal.
+bool is_hash(std::string_view text);
+
+}  // namespace apr::hub

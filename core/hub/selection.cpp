@@ -1,0 +1,136 @@
+#include "core/hub/selection.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <filesystem>
+#include <map>
+
+#include <fmt/format.h>
+
+#include "core/base/error.hpp"
+#include "core/base/utf8.hpp"
+#include "core/gguf/gguf_file.hpp"
+
+namespace apr::hub {
+namespace {
+
+constexpr std::string_view kSetupFiles[] = {
+    "config.json",           "generation_config.json",  "model.safetensors.index.json", "tokenizer.json",
+    "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja",          "chat_template.json",
+};
+
+std::string name_of(const std::string& path) { return std::filesystem::path(path).filename(); }
+std::string folder_of(const std::string& path) { return std::filesystem::path(path).parent_path(); }
+
+// As a whole word: "F16" is not in "BF16", nor "Q4_K" in "Q4_K_M".
+bool mentions(const std::string& path, std::string_view quant) {
+  const std::string text = " " + utf8::lower_ascii(path) + " ";
+  const std::string word = utf8::lower_ascii(quant);
+  for (size_t at = text.find(word); at != text.npos; at = text.find(word, at + 1)) {
+    const unsigned char before = text[at - 1];
+    const unsigned char after = text[at + word.size()];
+    if (!std::isalnum(before) && !std::isalnum(after) && after != '_') return true;
+  }
+  return false;
+}
+
+const RemoteFile* find_file(const Listing& listing, std::string_view path) {
+  const auto found = std::ranges::find(listing.files, path, &RemoteFile::path);
+  return found == listing.files.end() ? nullptr : &*found;
+}
+
+Selection with_all_shards(const Listing& listing, const Reference& reference, const std::string& path) {
+  const auto shard = gguf::ShardName::parse(path);
+  Selection selection{.entry = shard ? shard->sibling(1) : path};
+  for (uint32_t number = 1; number <= (shard ? shard->count : 1); ++number) {
+    const std::string name = shard ? shard->sibling(number) : path;
+    const RemoteFile* file = find_file(listing, name);
+    if (!file) {
+      fail(ErrorKind::hub_not_found, "{} lacks the shard '{}'; choose another file.", reference.text(), name);
+    }
+    selection.weights.push_back(*file);
+  }
+  return selection;
+}
+
+// Without weights if the folder holds no such model.
+Selection safetensors_in(const Listing& listing, const std::string& folder) {
+  Selection selection{.entry = folder};
+  if (!find_file(listing, (std::filesystem::path(folder) / "config.json").string())) return selection;
+  for (const RemoteFile& file : listing.files) {
+    if (folder_of(file.path) != folder) continue;
+    if (is_setup_file(name_of(file.path))) selection.setup.push_back(file);
+    if (is_safetensors(file.path)) selection.weights.push_back(file);
+  }
+  // Some repositories hold the weights a second time for another program, as in "consolidated.safetensors".
+  const auto is_other = [](const RemoteFile& file) { return !name_of(file.path).starts_with("model"); };
+  if (!std::ranges::all_of(selection.weights, is_other)) std::erase_if(selection.weights, is_other);
+  return selection;
+}
+
+std::vector<std::string> models_under(const Listing& listing, const std::string& folder) {
+  std::vector<std::string> paths;
+  for (const RemoteFile& file : listing.files) {
+    if (folder.empty() || file.path.starts_with(folder + "/")) paths.push_back(file.path);
+  }
+  return gguf_models(paths);
+}
+
+}  // namespace
+
+Selection select_files(const Listing& listing, const Reference& reference) {
+  std::string folder = reference.path;
+  if (find_file(listing, reference.path)) {
+    if (!is_safetensors(reference.path) && !is_setup_file(name_of(reference.path))) {
+      if (reference.quant.empty()) return with_all_shards(listing, reference, reference.path);
+      fail(ErrorKind::usage, "{} names both a file and a type; give one of them.", reference.text());
+    }
+    folder = folder_of(reference.path);
+  }
+  const std::vector<std::string> models =
+      folder == reference.path ? models_under(listing, folder) : std::vector<std::string>();
+  const std::string_view quant = reference.quant.empty() ? kDefaultQuant : reference.quant;
+
+  std::vector<std::string> matches = models;
+  std::erase_if(matches, [&](const std::string& path) { return !mentions(path, quant); });
+  if (matches.size() == 1) return with_all_shards(listing, reference, matches.front());
+  if (matches.size() > 1) {
+    fail(ErrorKind::usage, "{} has several {} models; add one as /FILE: {}.", reference.text(), quant,
+         fmt::join(matches, ", "));
+  }
+  if (Selection selection = safetensors_in(listing, folder); !selection.weights.empty()) return selection;
+  if (models.size() == 1 && reference.quant.empty()) return with_all_shards(listing, reference, models.front());
+
+  const std::string missing = models.empty() ? "GGUF or safetensors model" : fmt::format("{} file", quant);
+  const std::vector<std::string> choices = models_under(listing, "");
+  if (choices.empty())
+    fail(ErrorKind::hub_not_found, "there is no {} at {}; check the name.", missing, reference.text());
+  fail(ErrorKind::hub_not_found, "there is no {} at {}; name one of these as {}{}/FILE: {}.", missing, reference.text(),
+       kScheme, reference.repository, fmt::join(choices, ", "));
+}
+
+std::vector<std::string> gguf_models(std::span<const std::string> paths) {
+  std::map<std::string, std::string> by_whole_name;
+  for (const std::string& path : paths) {
+    const std::string name = utf8::lower_ascii(name_of(path));
+    if (!name.ends_with(".gguf") || name.find("mmproj") != name.npos || name.starts_with("imatrix") ||
+        name.starts_with('.')) {
+      continue;
+    }
+    if (const auto shard = gguf::ShardName::parse(path)) {
+      by_whole_name.try_emplace(shard->stem + shard->extension, shard->sibling(1));
+    } else {
+      by_whole_name[path] = path;  // better than the same model in shards
+    }
+  }
+  std::vector<std::string> models;
+  models.reserve(by_whole_name.size());
+  for (auto& entry : by_whole_name) models.push_back(std::move(entry.second));
+  return models;
+}
+
+bool is_safetensors(std::string_view path) { return path.ends_with(".safetensors"); }
+
+bool is_setup_file(std::string_view name) { return std::ranges::count(kSetupFiles, name) != 0; }
+
+}  // namespace apr::hub
