@@ -1,11 +1,10 @@
 #include "tools/convert/recipe.hpp"
 
-#include <algorithm>
-#include <cctype>
 #include <charconv>
 #include <string>
 
 #include "core/base/error.hpp"
+#include "core/base/utf8.hpp"
 
 namespace apr {
 namespace {
@@ -59,8 +58,7 @@ void Recipe::describe(gguf::Writer& writer) const {
 const Recipe& find_recipe(std::string_view name) {
   std::string names;
   for (const Recipe& recipe : kRecipes) {
-    const auto upper = [](unsigned char letter) { return static_cast<char>(std::toupper(letter)); };
-    if (std::ranges::equal(recipe.name, name, {}, {}, upper)) return recipe;
+    if (utf8::lower_ascii(recipe.name) == utf8::lower_ascii(name)) return recipe;
     names += fmt::format("{}{}", names.empty() ? "" : ", ", recipe.name);
   }
   fail(ErrorKind::usage, "apr cannot write the type '{}'; choose one of {}.", name, names);
