@@ -2,3 +2,4 @@
 
 add_subdirectory(convert)
 add_subdirectory(synth)
+add_subdirectory(apr)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -21,5 +22,11 @@ Json read_json_file(const std::filesystem::path& path);
 
 // Always valid UTF-8. A negative indent gives one line.
 std::string dump_json(const Json& document, int indent = -1);
+
+// What was not measured or is not known is null.
+template <class T, class Result = Json>
+Result or_null(const std::optional<T>& value) {
+  return value ? Result(*value) : Result();
+}
 
 }  // namespace apr

@@ -1,0 +1,90 @@
+// The one decision about where a model runs. It is made before anything is loaded, and never made twice.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "core/admission/budget.hpp"
+
+namespace apr {
+
+inline constexpr uint32_t kDefaultContextLength = 4096;
+inline constexpr uint32_t kMaxContextLength = 1 << 24;
+
+// What the user asked for. Each field that is set narrows the choice.
+struct BackendRequest {
+  std::optional<DeviceKind> kind;
+  std::optional<std::string> family;
+  std::optional<std::string> plugin;
+  std::optional<uint32_t> device;
+
+  // The kind that the fields come to. Nothing if the choice is left to apr.
+  std::optional<DeviceKind> resolved_kind(const Catalog& catalog) const;
+};
+
+struct AdmissionRequest {
+  BackendRequest backend;
+
+  // Admission fills in the device. A context length of 0 is kDefaultContextLength, or the trained one if that is less.
+  SessionConfig session;
+
+  std::optional<uint64_t> reserve;
+  bool find_largest_context = false;  // a capacity refusal finds it in any case
+};
+
+// What a session would take on one device.
+struct Sizing {
+  Plugin plugin;
+  Device device;
+  SessionConfig config;
+  apr_limits limits;
+  std::vector<Budget> budgets;
+  std::optional<uint32_t> largest_context;  // that fits, up to the trained one; 0 if none does
+
+  bool fits() const;
+};
+
+struct Refusal {
+  ErrorKind kind;
+  std::string cause;
+  std::string advice;
+  std::optional<Sizing> sizing;  // of a capacity refusal
+
+  Error error() const;
+};
+
+class Placement;
+using Admission = std::variant<Placement, Refusal>;
+
+// Tries each plugin that the request allows, GPUs first and then by priority, with these checks in order:
+//   1. it is installed          2. it claims the architecture     3. it claims the type of every tensor
+//   4. its library loads        5. it has a usable device         6. its plan accepts the model and the options
+//   7. the plan fits
+// The first three run no plugin code. Returns the first placement, or the refusal of the plugin that got furthest.
+// Throws invalid_input if the file is no sound model.
+Admission admit(std::shared_ptr<const gguf::File> file, const Catalog& catalog, const AdmissionRequest& request,
+                const HostMemory& host = HostMemory::read());
+
+// Proof that a model was admitted. Only admit() makes one, and an engine can only be built from one.
+class Placement {
+ public:
+  std::shared_ptr<const gguf::File> file;
+  Sizing sizing;
+  std::optional<DeviceKind> requested;
+  std::optional<std::string> fallback_reason;  // why an installed GPU plugin was passed over for the CPU
+
+ private:
+  Placement(std::shared_ptr<const gguf::File> admitted, Sizing chosen)
+      : file(std::move(admitted)), sizing(std::move(chosen)) {}
+
+  friend Admission admit(std::shared_ptr<const gguf::File> file, const Catalog& catalog,
+                         const AdmissionRequest& request, const HostMemory& host);
+};
+
+// The context length that the model was trained for, if its file says.
+std::optional<uint32_t> trained_context(const gguf::File& file);
+
+}  // namespace apr

@@ -1,0 +1,209 @@
+#include "core/engine/engine.hpp"
+
+#include <algorithm>
+
+#include "core/base/stopwatch.hpp"
+
+namespace apr {
+namespace {
+
+// While some requests decode, a step takes at most this much of the prompts, so that their streams do not stall.
+constexpr uint32_t kPromptTokensBesideDecoding = 128;
+
+}  // namespace
+
+struct Engine::Job {
+  RequestId id;
+  Request request;
+  Sampler sampler;
+  Completion completion;
+  std::optional<uint32_t> sequence;  // once it runs
+  std::optional<size_t> checkpoint_at;
+  Stopwatch stopwatch;
+
+  // Where the plugin writes.
+  std::vector<float> logits;
+  std::vector<Token> top_ids;
+
+  bool decoding() const { return !completion.tokens.empty(); }
+};
+
+std::string_view name_of(FinishReason reason) {
+  return reason == FinishReason::stop ? "stop" : reason == FinishReason::cancelled ? "cancelled" : "length";
+}
+
+std::optional<double> Completion::decode_tokens_per_second() const {
+  return decode_steps == 0 ? std::nullopt : std::optional(1000 * static_cast<double>(decode_steps) / decode_ms);
+}
+
+void check_prompt(std::span<const Token> prompt, const Placement& placement) {
+  const Sizing& sizing = placement.sizing;
+  if (prompt.empty()) fail(ErrorKind::invalid_input, "the prompt is empty; give some text to start from.");
+  if (prompt.size() > sizing.config.context_length) {
+    fail(ErrorKind::invalid_input,
+         "the prompt has {} tokens and the context holds {}; shorten it or raise --context-length.", prompt.size(),
+         sizing.config.context_length);
+  }
+  for (const Token token : prompt) {
+    if (static_cast<uint32_t>(token) < sizing.limits.vocabulary_size) continue;
+    fail(ErrorKind::invalid_input, "token {} is outside the model's vocabulary; use ids from 0 to {}.", token,
+         sizing.limits.vocabulary_size - 1);
+  }
+}
+
+Engine::Engine(Placement placement, Progress progress)
+    : placement_(std::move(placement)),
+      session_(placement_.sizing.plugin, *placement_.file, placement_.sizing.config, std::move(progress)),
+      cache_(session_, placement_.sizing.config) {
+  const std::string& plugin = placement_.sizing.plugin.manifest().id;
+  Inventory in_use = session_.info();
+  if (in_use.devices.empty() || in_use.devices[0].kind() != placement_.sizing.device.kind()) {
+    fail(ErrorKind::load_failed,
+         "the {} plugin was admitted on {} but loaded the model elsewhere; report this to its author.", plugin,
+         placement_.sizing.device.name);
+  }
+  receipt_ = {.requested = placement_.requested,
+              .ran = in_use.devices[0].kind(),
+              .fell_back = placement_.fallback_reason.has_value(),
+              .plugin = plugin,
+              .device = in_use.devices[0].name,
+              .reason = placement_.fallback_reason};
+  memory_ = std::move(in_use.memory);
+}
+
+Engine::~Engine() = default;
+
+Engine::RequestId Engine::submit(Request request) {
+  check_prompt(request.prompt, placement_);
+  const Sampler sampler(request.sampling);
+  Completion completion{.prompt_tokens = request.prompt.size()};
+  jobs_.push_back(std::make_unique<Job>(Job{next_id_, std::move(request), sampler, std::move(completion)}));
+  return next_id_++;
+}
+
+void Engine::cancel(RequestId id) {
+  const auto found = std::ranges::find(jobs_, id, &Job::id);
+  if (found != jobs_.end()) finish(**found, FinishReason::cancelled);
+}
+
+void Engine::finish(Job& job, FinishReason reason) {
+  if (job.sequence) cache_.release(*job.sequence);
+  Completion completion = std::move(job.completion);
+  completion.finish_reason = reason;
+  const auto on_finish = std::move(job.request.on_finish);
+  jobs_.erase(std::ranges::find(jobs_, job.id, &Job::id));
+  if (on_finish) on_finish(std::move(completion));
+}
+
+void Engine::start_waiting_jobs() {
+  for (const auto& job : jobs_) {
+    if (job->sequence || !cache_.has_idle_sequence()) continue;
+    const Request& request = job->request;
+    // The last token always runs, because its logits are wanted.
+    const size_t all_but_last = request.prompt.size() - 1;
+    const size_t stable = std::min(request.stable_tokens.value_or(all_but_last), all_but_last);
+    const bool reuses = request.reuse_prefix && !request.on_prompt_logits;
+    job->stopwatch = {};
+    job->sequence = cache_.acquire(std::span(request.prompt).first(reuses ? all_but_last : 0), stable);
+    job->completion.cached_tokens = cache_.tokens(*job->sequence).size();
+    if (placement_.sizing.limits.is_recurrent && cache_.keeps_checkpoints()) job->checkpoint_at = stable;
+  }
+}
+
+// The job's next tokens, at most `room` of them, and the output that it needs from them.
+apr_run Engine::next_run(Job& job, uint32_t room) {
+  const Request& request = job.request;
+  const size_t held = cache_.tokens(*job.sequence).size();
+  apr_run run{.sequence = *job.sequence};
+  if (job.decoding()) {
+    run.tokens = &job.completion.tokens.back();
+    run.token_count = run.output_rows = 1;
+  } else {
+    if (job.checkpoint_at == held) cache_.checkpoint(*job.sequence);
+    const size_t end = job.checkpoint_at > held ? *job.checkpoint_at : request.prompt.size();
+    run.tokens = &request.prompt[held];
+    run.token_count = static_cast<uint32_t>(std::min<size_t>(end - held, room));
+    const bool samples = held + run.token_count == request.prompt.size() && request.max_tokens > 0;
+    run.output_rows = request.on_prompt_logits ? run.token_count : samples;
+  }
+  if (run.output_rows == 0) return run;
+
+  const uint32_t top_k = request.on_prompt_logits ? 0 : job.sampler.logits_needed();
+  run.top_k = top_k <= placement_.sizing.limits.max_top_k ? top_k : 0;
+  run.output = run.top_k != 0 ? APR_OUTPUT_TOP_K : APR_OUTPUT_LOGITS;
+  job.top_ids.resize(run.top_k);
+  job.logits.resize(run.top_k != 0 ? run.top_k : size_t{run.output_rows} * vocabulary_size());
+  run.top_ids = job.top_ids.data();
+  run.logits = job.logits.data();
+  return run;
+}
+
+void Engine::step() {
+  start_waiting_jobs();
+  std::vector<Job*> running;
+  std::vector<apr_run> runs;
+  for (const auto& job : jobs_) {
+    if (!job->decoding()) continue;
+    running.push_back(job.get());
+    runs.push_back(next_run(*job, 1));
+  }
+  const uint32_t batch_tokens = placement_.sizing.limits.batch_tokens;
+  uint32_t room = batch_tokens - std::min(batch_tokens - 1, static_cast<uint32_t>(runs.size()));
+  if (!runs.empty()) room = std::min(room, kPromptTokensBesideDecoding);
+  for (const auto& job : jobs_) {
+    if (!job->sequence || job->decoding() || room == 0) continue;
+    running.push_back(job.get());
+    room -= runs.emplace_back(next_run(*job, room)).token_count;
+  }
+  if (runs.empty()) return;
+
+  session_.step(runs);
+  for (size_t i = 0; i < runs.size(); ++i) {
+    if (const std::optional<FinishReason> reason = absorb(*running[i], runs[i])) finish(*running[i], *reason);
+  }
+}
+
+// Takes in the result of a job's run. Returns a reason if the job is over.
+std::optional<FinishReason> Engine::absorb(Job& job, const apr_run& run) {
+  const Request& request = job.request;
+  Completion& completion = job.completion;
+  cache_.append(run.sequence, {run.tokens, run.token_count});
+  const std::span<const Token> held = cache_.tokens(run.sequence);
+
+  std::span<const float> row = job.logits;
+  for (size_t i = 0; request.on_prompt_logits && !job.decoding() && i < run.output_rows; ++i) {
+    request.on_prompt_logits(row = std::span(job.logits).subspan(i * vocabulary_size(), vocabulary_size()));
+  }
+  if (held.size() < request.prompt.size()) return std::nullopt;
+  if (request.max_tokens == 0) return FinishReason::max_tokens;
+
+  const Token token = job.sampler.sample({row, job.top_ids}, held);
+  if (job.decoding()) {
+    completion.decode_ms = job.stopwatch.milliseconds() - completion.prefill_ms;
+    ++completion.decode_steps;
+  } else {
+    completion.prefill_ms = job.stopwatch.milliseconds();
+  }
+  if (request.ends_generation && request.ends_generation(token)) return FinishReason::stop;
+  completion.tokens.push_back(token);
+  if (request.on_token && !request.on_token(token)) return FinishReason::stop;
+  if (completion.tokens.size() == request.max_tokens) return FinishReason::max_tokens;
+  if (held.size() == context_length()) return FinishReason::context_full;
+  return std::nullopt;
+}
+
+Completion Engine::generate(Request request, const std::function<bool()>& cancelled) {
+  std::optional<Completion> result;
+  request.on_finish = [&](Completion completion) { result = std::move(completion); };
+  const RequestId id = submit(std::move(request));
+  while (!result) {
+    if (cancelled && cancelled()) {
+      cancel(id);
+    } else {
+      step();
+    }
+  }
+  return std::move(*result);
+}
+
+}  // namespace apr

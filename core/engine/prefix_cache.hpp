@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "core/plugin/session.hpp"
+#include "core/tokenizer/tokenizer.hpp"
+
+namespace apr {
+
+// Knows which tokens each of a session's sequences holds, and starts a prompt from the longest prefix of it that
+// the plugin can return to.
+class PrefixCache {
+ public:
+  // The pool of checkpoints is shared out evenly.
+  PrefixCache(Session& session, const SessionConfig& config);
+
+  bool has_idle_sequence() const;
+
+  // Takes an idle sequence, and leaves it holding a prefix of `reusable`. The first `stable` tokens of the prompt are
+  // those that the conversation's next prompt should start with.
+  uint32_t acquire(std::span<const Token> reusable, size_t stable);
+  void release(uint32_t sequence);
+
+  std::span<const Token> tokens(uint32_t sequence) const { return sequences_[sequence].tokens; }
+
+  // Records what a step committed.
+  void append(uint32_t sequence, std::span<const Token> tokens);
+
+  bool keeps_checkpoints() const { return checkpoints_each_ != 0; }
+
+  // Makes the sequence's present length one that it can return to, at the cost of its oldest checkpoint.
+  void checkpoint(uint32_t sequence);
+
+ private:
+  struct Sequence {
+    std::vector<Token> tokens;
+    std::vector<uint32_t> checkpoints;  // lengths, rising
+    size_t stable = 0;
+    uint64_t last_used = 0;
+    bool busy = false;
+  };
+
+  uint32_t restorable(uint32_t sequence, std::span<const Token> wanted) const;
+
+  Session& session_;
+  std::vector<Sequence> sequences_;
+  uint32_t checkpoints_each_;
+  uint64_t clock_ = 0;
+};
+
+}  // namespace apr

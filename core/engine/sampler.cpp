@@ -1,0 +1,85 @@
+#include "core/engine/sampler.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/base/error.hpp"
+
+namespace apr {
+
+void require_finite(std::span<const float> logits) {
+  if (std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); })) return;
+  fail(ErrorKind::inference_failed,
+       "the model's logits are NaN or infinite; its file may be damaged, so download it again.");
+}
+
+uint32_t Sampler::logits_needed() const {
+  if (penalizes()) return 0;
+  return options_.temperature == 0 ? 1 : options_.top_k;
+}
+
+Token Sampler::sample(Logits logits, std::span<const Token> history) {
+  require_finite(logits.values);
+  candidates_.resize(logits.values.size());
+  for (size_t i = 0; i < logits.values.size(); ++i) {
+    candidates_[i] = {logits.values[i], logits.ids.empty() ? static_cast<Token>(i) : logits.ids[i]};
+  }
+  if (penalizes()) penalize(history);
+
+  const Candidate best = std::ranges::max(candidates_, {}, &Candidate::score);
+  if (options_.temperature == 0) return best.id;
+
+  if (options_.top_k != 0) {
+    const size_t kept = std::min<size_t>(options_.top_k, candidates_.size());
+    sort_first(kept);
+    candidates_.resize(kept);
+  }
+  for (Candidate& each : candidates_) each.score = std::exp((each.score - best.score) / options_.temperature);
+  if (options_.top_p < 1) keep_top_p();
+  std::erase_if(candidates_, [&](const Candidate& each) { return each.score < options_.min_p; });  // the best weighs 1
+
+  // The standard distributions differ between libraries; the generator does not.
+  double remaining = static_cast<double>(random_() >> 11) * 0x1p-53 * total_weight();
+  for (const Candidate& each : candidates_) {
+    remaining -= each.score;
+    if (remaining < 0) return each.id;
+  }
+  return best.id;
+}
+
+// The candidates are still the whole vocabulary, in order.
+void Sampler::penalize(std::span<const Token> history) {
+  history = history.last(std::min<size_t>(history.size(), options_.repeat_last_n));
+  std::vector<Token> recent(history.begin(), history.end());
+  std::ranges::sort(recent);
+  recent.erase(std::unique(recent.begin(), recent.end()), recent.end());
+  for (const Token token : recent) {
+    float& logit = candidates_[token].score;
+    logit = logit > 0 ? logit / options_.repeat_penalty : logit * options_.repeat_penalty;
+  }
+}
+
+void Sampler::sort_first(size_t count) {
+  std::partial_sort(
+      candidates_.begin(), candidates_.begin() + static_cast<ptrdiff_t>(count), candidates_.end(),
+      [](const Candidate& a, const Candidate& b) { return a.score != b.score ? a.score > b.score : a.id < b.id; });
+}
+
+// Keeps the fewest candidates that make up top_p. They are seldom many, so the vocabulary is seldom sorted.
+void Sampler::keep_top_p() {
+  double remaining = options_.top_p * total_weight();
+  size_t kept = 0;
+  for (size_t sorted = 0; kept < candidates_.size() && (kept == 0 || remaining > 0); ++kept) {
+    if (kept == sorted) sort_first(sorted = std::min(candidates_.size(), std::max<size_t>(64, 16 * sorted)));
+    remaining -= candidates_[kept].score;
+  }
+  candidates_.resize(kept);
+}
+
+double Sampler::total_weight() const {
+  double total = 0;
+  for (const Candidate& each : candidates_) total += each.score;
+  return total;
+}
+
+}  // namespace apr

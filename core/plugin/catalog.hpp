@@ -1,0 +1,43 @@
+// Finds the installed plugins. It reads their manifests and runs none of their code.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/plugin/manifest.hpp"
+
+namespace apr {
+
+struct InstalledPlugin {
+  enum class Status {
+    ok,
+    broken,
+    shadowed,  // by a sound plugin of the same id, earlier in the search
+  };
+
+  std::filesystem::path folder;
+  std::optional<Manifest> manifest;  // unless it is malformed
+  Status status = Status::ok;
+  std::string reason;  // why it is not ok
+
+  std::string id() const { return manifest ? manifest->id : folder.filename().string(); }
+  std::filesystem::path library() const { return folder / manifest->library; }
+};
+
+std::string_view name_of(InstalledPlugin::Status status);
+
+struct Catalog {
+  std::vector<std::filesystem::path> search_path;
+  std::vector<InstalledPlugin> plugins;  // in the order of the search, and by folder name within each folder
+
+  // Searches `folders` if there are any, else APR_PLUGIN_PATH, else the user's data folder and then the installation's.
+  static Catalog discover(std::span<const std::string> folders);
+
+  // The pre-tokenizers that sound plugins declare.
+  std::vector<PreTokenizerPatterns> pre_tokenizers() const;
+};
+
+}  // namespace apr

@@ -1,0 +1,94 @@
+#include "core/plugin/plugin.hpp"
+
+#include <cstring>
+
+#include <apr/sized.hpp>
+
+#include "core/plugin/library.hpp"
+
+namespace apr {
+namespace {
+
+std::string or_empty(const char* text) { return text ? text : ""; }
+
+apr_plugin load_table(const InstalledPlugin& installed) {
+  if (installed.status == InstalledPlugin::Status::broken) {
+    fail(ErrorKind::no_device, "the {} plugin in '{}' is broken: {}", installed.id(), installed.folder.string(),
+         installed.reason);
+  }
+  return load_library(installed.library());
+}
+
+}  // namespace
+
+std::string_view name_of(MemoryModel model) {
+  return model == MemoryModel::host ? "host" : model == MemoryModel::unified ? "unified" : "discrete";
+}
+
+void Inventory::add_device(void* inventory, const apr_device* reported) {
+  const apr_device device = read_sized(reported);
+  static_cast<Inventory*>(inventory)->devices.push_back(
+      {or_empty(device.id), or_empty(device.name), or_empty(device.driver), or_empty(device.unusable),
+       static_cast<MemoryModel>(device.memory_model), device.total_bytes, device.free_bytes});
+}
+
+void Inventory::add_memory(void* inventory, const apr_memory* reported) {
+  const apr_memory row = read_sized(reported);
+  static_cast<Inventory*>(inventory)->memory.push_back(
+      {or_empty(row.device_id), row.weights, row.kv, row.state, row.workspace, row.overhead});
+}
+
+apr_config SessionConfig::to_abi(const char*& device_list) const {
+  device_list = device_id.c_str();
+  return {.struct_size = sizeof(apr_config),
+          .device_count = 1,
+          .device_ids = &device_list,
+          .context_length = context_length,
+          .sequence_count = sequence_count,
+          .checkpoint_count = checkpoint_count,
+          .max_tentative = max_tentative,
+          .batch_tokens = batch_tokens,
+          .threads = threads,
+          .flags = flags};
+}
+
+void CallError::check(apr_status status) const {
+  if (status == APR_OK) return;
+  std::string message(error_.message, strnlen(error_.message, sizeof error_.message));
+  if (message.empty()) message = fmt::format("the plugin failed with status {} and gave no reason.", status);
+  if (!message.ends_with('.')) message += '.';
+  switch (status) {
+    case APR_CANCELLED: throw Error(ErrorKind::interrupted, "interrupted.");
+    case APR_INVALID_MODEL: throw Error(ErrorKind::invalid_input, message);
+    case APR_IO: throw Error(ErrorKind::io, message);
+    default: throw Error(kind_, message);
+  }
+}
+
+Plugin::Plugin(const InstalledPlugin& installed) : table_(load_table(installed)), manifest_(*installed.manifest) {}
+
+std::vector<Device> Plugin::devices() const {
+  Inventory inventory;
+  CallError error(ErrorKind::no_device);
+  error.check(table_.list_devices(Inventory::add_device, &inventory, error.get()));
+  if (inventory.devices.empty()) fail(ErrorKind::no_device, "the {} plugin found no device.", manifest_.id);
+  return inventory.devices;
+}
+
+Plan Plugin::plan(const ModelView& model, const SessionConfig& config) const {
+  const char* device_list = nullptr;
+  const apr_config abi_config = config.to_abi(device_list);
+  apr_limits limits{.struct_size = sizeof limits};
+  Inventory inventory;
+  CallError error(ErrorKind::unsupported);
+  const apr_status status =
+      table_.plan(&model.source(), &abi_config, &limits, Inventory::add_memory, &inventory, error.get());
+  if (status == APR_NO_DEVICE || status == APR_DEVICE_LOST) throw Error(ErrorKind::no_device, error.get()->message);
+  error.check(status);
+  if (limits.vocabulary_size == 0 || limits.batch_tokens == 0) {
+    fail(ErrorKind::unsupported, "the {} plugin's plan has no vocabulary size or no batch size.", manifest_.id);
+  }
+  return {limits, inventory.memory};
+}
+
+}  // namespace apr

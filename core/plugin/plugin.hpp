@@ -1,0 +1,107 @@
+// The host's side of the ABI, up to the point of loading: devices and plans as C++ values, and statuses as Errors.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include <apr/plugin.h>
+
+#include "core/base/error.hpp"
+#include "core/plugin/catalog.hpp"
+#include "core/plugin/model_view.hpp"
+
+namespace apr {
+
+enum class MemoryModel { host = APR_MEMORY_HOST, discrete = APR_MEMORY_DISCRETE, unified = APR_MEMORY_UNIFIED };
+
+std::string_view name_of(MemoryModel model);
+
+// As apr_device; an empty string stands for null.
+struct Device {
+  std::string id;
+  std::string name;
+  std::string driver;
+  std::string unusable;
+  MemoryModel memory_model;
+  uint64_t total_bytes;
+  uint64_t free_bytes;
+
+  DeviceKind kind() const { return memory_model == MemoryModel::host ? DeviceKind::cpu : DeviceKind::gpu; }
+};
+
+// As apr_memory; an empty device id means host memory.
+struct MemoryUse {
+  std::string device_id;
+  uint64_t weights = 0;
+  uint64_t kv = 0;
+  uint64_t state = 0;
+  uint64_t workspace = 0;
+  uint64_t overhead = 0;
+
+  uint64_t total() const { return weights + kv + state + workspace + overhead; }
+};
+
+// Collects what a plugin reports through the two sinks.
+struct Inventory {
+  std::vector<Device> devices;
+  std::vector<MemoryUse> memory;
+
+  static void add_device(void* inventory, const apr_device* reported);
+  static void add_memory(void* inventory, const apr_memory* reported);
+};
+
+// As apr_config, for one device.
+struct SessionConfig {
+  std::string device_id;
+  uint32_t context_length = 0;
+  uint32_t sequence_count = 1;
+  uint32_t checkpoint_count = 0;
+  uint32_t max_tentative = 0;
+  uint32_t batch_tokens = 0;
+  uint32_t threads = 0;
+  uint32_t flags = 0;
+
+  // `device_list` is where the result's one-element list of devices lives.
+  apr_config to_abi(const char*& device_list) const;
+};
+
+struct Plan {
+  apr_limits limits;
+  std::vector<MemoryUse> memory;
+};
+
+// The error of one ABI call: pass get() to the call, and its status to check().
+class CallError {
+ public:
+  // `kind` is what a failure of this call counts as, unless its status says something more exact.
+  explicit CallError(ErrorKind kind) : kind_(kind) {}
+
+  apr_error* get() { return &error_; }
+  void check(apr_status status) const;
+
+ private:
+  ErrorKind kind_;
+  apr_error error_{.struct_size = sizeof(apr_error)};
+};
+
+// A plugin whose library is loaded.
+class Plugin {
+ public:
+  // Throws no_device if it is broken or does not load.
+  explicit Plugin(const InstalledPlugin& installed);
+
+  const Manifest& manifest() const { return manifest_; }
+  const apr_plugin& table() const { return table_; }
+
+  // Never empty: throws no_device with the plugin's reason instead.
+  std::vector<Device> devices() const;
+
+  Plan plan(const ModelView& model, const SessionConfig& config) const;
+
+ private:
+  apr_plugin table_;
+  Manifest manifest_;
+};
+
+}  // namespace apr

@@ -1,0 +1,87 @@
+#include "core/plugin/session.hpp"
+
+namespace apr {
+
+Session::Session(const Plugin& plugin, const gguf::File& file, const SessionConfig& config, Progress progress)
+    : table_(plugin.table()),
+      view_(file, std::move(progress)),
+      model_(nullptr, table_.model_free),
+      session_(nullptr, table_.session_free) {
+  CallError error(ErrorKind::load_failed);
+  const char* device_list = nullptr;
+  const apr_config abi_config = config.to_abi(device_list);
+  apr_model* model = nullptr;
+  error.check(table_.model_load(&view_.source(), &view_.weights(), &abi_config, &model, error.get()));
+  model_.reset(model);
+
+  apr_session* session = nullptr;
+  error.check(table_.session_create(model, &session, error.get()));
+  session_.reset(session);
+}
+
+Inventory Session::info() const {
+  Inventory inventory;
+  CallError error(ErrorKind::load_failed);
+  error.check(
+      table_.session_info(session_.get(), Inventory::add_device, Inventory::add_memory, &inventory, error.get()));
+  return inventory;
+}
+
+bool Session::step(std::span<apr_run> runs, const std::function<bool()>& cancelled) {
+  run_list_.clear();
+  for (apr_run& run : runs) {
+    run.struct_size = sizeof run;
+    run_list_.push_back(&run);
+  }
+  const auto poll = [](void* host) -> int { return (*static_cast<const std::function<bool()>*>(host))(); };
+  const apr_step step{.struct_size = sizeof step,
+                      .run_count = static_cast<uint32_t>(runs.size()),
+                      .runs = run_list_.data(),
+                      .cancelled = cancelled ? +poll : nullptr,
+                      .host = const_cast<std::function<bool()>*>(&cancelled)};
+  CallError error(ErrorKind::inference_failed);
+  const apr_status status = table_.step(session_.get(), &step, error.get());
+  if (status != APR_CANCELLED) error.check(status);
+  return status == APR_OK;
+}
+
+uint32_t Session::probe(uint32_t sequence, uint32_t length) const {
+  uint32_t kept = 0;
+  CallError error(ErrorKind::inference_failed);
+  error.check(table_.seq_probe(session_.get(), sequence, length, &kept, error.get()));
+  return kept;
+}
+
+uint32_t Session::truncate(uint32_t sequence, uint32_t length) {
+  uint32_t kept = 0;
+  CallError error(ErrorKind::inference_failed);
+  error.check(table_.seq_truncate(session_.get(), sequence, length, &kept, error.get()));
+  return kept;
+}
+
+uint32_t Session::fork(uint32_t sequence, uint32_t target, uint32_t length) {
+  uint32_t kept = 0;
+  CallError error(ErrorKind::inference_failed);
+  error.check(table_.seq_fork(session_.get(), sequence, target, length, &kept, error.get()));
+  return kept;
+}
+
+bool Session::save_checkpoint(uint32_t sequence) {
+  CallError error(ErrorKind::inference_failed);
+  const apr_status status = table_.checkpoint_save(session_.get(), sequence, error.get());
+  if (status != APR_NO_CAPACITY) error.check(status);
+  return status == APR_OK;
+}
+
+void Session::drop_checkpoint(uint32_t sequence, uint32_t length) {
+  CallError error(ErrorKind::inference_failed);
+  error.check(table_.checkpoint_drop(session_.get(), sequence, length, error.get()));
+}
+
+bool Session::set_tap(apr_tap_fn tap, void* context) {
+  const auto* extension = static_cast<const apr_ext_tap*>(table_.get_extension(APR_EXT_TAP, APR_EXT_TAP_VERSION));
+  if (extension) extension->set(session_.get(), tap, context);
+  return extension != nullptr;
+}
+
+}  // namespace apr

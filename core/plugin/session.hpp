@@ -1,0 +1,42 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+
+#include <apr/ext/tap.h>
+
+#include "core/plugin/plugin.hpp"
+
+namespace apr {
+
+// A model loaded in a plugin, and its sequences. apr/plugin.h has the contract of each call. For one thread at a time.
+class Session {
+ public:
+  // The file must outlive the session. Throws load_failed.
+  Session(const Plugin& plugin, const gguf::File& file, const SessionConfig& config, Progress progress = {});
+
+  // What the plugin says it is really using.
+  Inventory info() const;
+
+  // Returns false if `cancelled` stopped it. Throws inference_failed, as the calls below do.
+  bool step(std::span<apr_run> runs, const std::function<bool()>& cancelled = {});
+
+  uint32_t probe(uint32_t sequence, uint32_t length) const;
+  uint32_t truncate(uint32_t sequence, uint32_t length);
+  uint32_t fork(uint32_t sequence, uint32_t target, uint32_t length);
+  bool save_checkpoint(uint32_t sequence);  // false if the pool is full
+  void drop_checkpoint(uint32_t sequence, uint32_t length);
+
+  // False if the plugin does not have the extension.
+  bool set_tap(apr_tap_fn tap, void* context);
+
+ private:
+  apr_plugin table_;
+  ModelView view_;
+  std::unique_ptr<apr_model, void (*)(apr_model*)> model_;
+  std::unique_ptr<apr_session, void (*)(apr_session*)> session_;
+  std::vector<apr_run*> run_list_;
+};
+
+}  // namespace apr

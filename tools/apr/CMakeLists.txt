@@ -1,0 +1,21 @@
+find_package(Boost 1.74 REQUIRED COMPONENTS program_options)
+
+set(version_file ${CMAKE_CURRENT_BINARY_DIR}/version.cpp)
+add_custom_target(apr_version BYPRODUCTS ${version_file} COMMENT "Checking the commit"
+  COMMAND ${CMAKE_COMMAND} -DSOURCE_DIR=${PROJECT_SOURCE_DIR} -DVERSION=${PROJECT_VERSION} -DOUTPUT=${version_file}
+          -P ${PROJECT_SOURCE_DIR}/cmake/WriteVersion.cmake)
+
+add_executable(apr
+  arguments.cpp call.cpp help.cpp main.cpp model_options.cpp progress_bar.cpp prompt_exit.cpp table.cpp verb.cpp
+  ${version_file}
+  # The verbs
+  bench.cpp
+  devices.cpp
+  inspect.cpp
+  logits.cpp
+  plan.cpp
+  plugins.cpp
+  run.cpp
+)
+target_link_libraries(apr PRIVATE apr_chat apr_convert apr_engine Boost::program_options)
+install(TARGETS apr COMPONENT apr)

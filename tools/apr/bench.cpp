@@ -1,0 +1,154 @@
+#include <algorithm>
+#include <cmath>
+#include <random>
+
+#include <nlohmann/json.hpp>
+#include <sys/resource.h>
+
+#include "core/base/interrupt.hpp"
+#include "core/base/stopwatch.hpp"
+#include "core/base/units.hpp"
+#include "core/engine/engine.hpp"
+#include "tools/apr/model_options.hpp"
+#include "tools/apr/progress_bar.hpp"
+#include "tools/apr/prompt_exit.hpp"
+#include "tools/apr/table.hpp"
+
+namespace apr::cli {
+namespace {
+
+struct Samples {
+  std::vector<double> total_ms;        // of each iteration
+  std::vector<double> first_token_ms;  // of each iteration
+  std::vector<double> decode_rates;    // of each iteration, tokens a second
+  std::vector<double> token_ms;        // of every decoded token
+};
+
+// Interpolates between the two nearest values.
+std::optional<double> percentile(std::vector<double> values, double percent) {
+  if (values.empty()) return std::nullopt;
+  std::ranges::sort(values);
+  const double rank = percent / 100 * static_cast<double>(values.size() - 1);
+  return std::lerp(values[static_cast<size_t>(rank)], values[static_cast<size_t>(std::ceil(rank))],
+                   rank - std::floor(rank));
+}
+
+std::vector<Token> random_prompt(uint32_t count, uint32_t vocabulary_size, uint64_t seed) {
+  std::mt19937_64 random(seed);
+  std::vector<Token> tokens(count);
+  for (Token& token : tokens) token = static_cast<Token>(random() % vocabulary_size);
+  return tokens;
+}
+
+// With no ends_generation and no reuse, every iteration does the same work.
+void run_iteration(Engine& engine, const std::vector<Token>& prompt, uint32_t max_tokens, Samples& samples) {
+  std::optional<Stopwatch> since_token;
+  const auto time_token = [&](Token) {
+    if (since_token) samples.token_ms.push_back(since_token->milliseconds());
+    since_token.emplace();
+    return true;
+  };
+  const Completion completion = engine.generate(
+      {.prompt = prompt, .max_tokens = max_tokens, .reuse_prefix = false, .on_token = time_token}, interrupted);
+  throw_if_interrupted();
+  samples.total_ms.push_back(completion.prefill_ms + completion.decode_ms);
+  samples.first_token_ms.push_back(completion.prefill_ms);
+  if (const std::optional<double> rate = completion.decode_tokens_per_second()) samples.decode_rates.push_back(*rate);
+}
+
+void report(Call& call, const Samples& samples, size_t prompt_tokens) {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  const uint64_t peak_bytes = static_cast<uint64_t>(usage.ru_maxrss) << 10;
+  const double first_token_ms = *percentile(samples.first_token_ms, 50);
+  const double prefill_rate = 1000 * static_cast<double>(prompt_tokens) / first_token_ms;
+  const std::optional<double> decode_rate = percentile(samples.decode_rates, 50);
+
+  Json& document = call.document();
+  document["tok_per_sec"] = document["tokens_per_second"] = or_null(decode_rate);
+  document["prefill_tok_per_sec"] = prefill_rate;
+  document["time_to_first_token_ms"] = first_token_ms;
+  document["iterations"] = samples.total_ms.size();
+  document["samples_ms"] = samples.total_ms;
+  document["peak_memory_bytes"] = peak_bytes;
+
+  std::vector<Row> rows = {{"Backend", fmt::format("{} on {}", *call.receipt.plugin, *call.receipt.device)},
+                           {"Prefill", fmt::format("{:.1f} tokens/s over {} tokens", prefill_rate, prompt_tokens)},
+                           {"First token", fmt::format("{:.1f} ms", first_token_ms)}};
+  if (decode_rate) rows.push_back({"Decode", fmt::format("{:.1f} tokens/s", *decode_rate)});
+  for (const int percent : {50, 95, 99}) {
+    const std::optional<double> latency = percentile(samples.token_ms, percent);
+    document[fmt::format("p{}_latency_ms", percent)] = document[fmt::format("latency_p{}_ms", percent)] =
+        or_null(latency);
+    if (latency) rows.push_back({fmt::format("Token, p{}", percent), fmt::format("{:.2f} ms", *latency)});
+  }
+  rows.push_back({"Peak host memory", format_bytes(peak_bytes)});
+  call.print(format_table(rows));
+}
+
+void bench(Call& call) {
+  const Arguments& args = call.args;
+  call.document()["model"] = args.operands()[0];
+  AdmissionRequest admission = read_backend_options(call);
+  args.exclusive({"prompt", "prompt-tokens"});
+  const uint32_t warmup = *args.number("warmup");
+  const uint32_t iterations = *args.number<uint32_t>("iterations", 1);
+  const uint32_t max_tokens = *args.number<uint32_t>("max-tokens", 1, kMaxContextLength);
+  const uint32_t random_tokens = *args.number<uint32_t>("prompt-tokens", 1, kMaxContextLength);
+  const uint64_t seed = *args.number<uint64_t>("seed");
+  if (!args.has("context-length") && random_tokens + max_tokens > kDefaultContextLength) {
+    admission.session.context_length = random_tokens + max_tokens;
+  }
+
+  const Catalog catalog = discover_plugins(call);
+  Placement placement = place_model(call, catalog, admission);
+  const std::vector<Token> prompt = args.has("prompt")
+                                        ? Tokenizer(placement.file->metadata(), catalog.pre_tokenizers())
+                                              .encode(*args.text("prompt"), {.add_bos = true})
+                                        : random_prompt(random_tokens, placement.sizing.limits.vocabulary_size, seed);
+  check_prompt(prompt, placement);
+  const uint32_t context = placement.sizing.config.context_length;
+  if (prompt.size() + max_tokens - 1 > context) {
+    fail(ErrorKind::invalid_input, "{} prompt tokens and {} more exceed the context of {}; raise --context-length.",
+         prompt.size(), max_tokens, context);
+  }
+  call.document().update({{"prompt_tokens", prompt.size()}, {"max_tokens", max_tokens}, {"context_length", context}});
+
+  const Stopwatch loading;
+  Engine engine(std::move(placement), progress_bar());
+  call.document()["load_ms"] = loading.milliseconds();
+  call.receipt = engine.receipt();
+  Samples samples;
+  {
+    const PromptExit prompt_exit(call);
+    for (uint32_t i = 0; i < warmup; ++i) run_iteration(engine, prompt, max_tokens, samples);
+    samples = {};
+    for (uint32_t i = 0; i < iterations; ++i) run_iteration(engine, prompt, max_tokens, samples);
+  }
+  report(call, samples, prompt.size());
+}
+
+}  // namespace
+
+Verb bench_verb() {
+  return {.name = "bench",
+          .operands = "MODEL",
+          .summary = "Measure prefill and decode speed",
+          .example = "apr bench model.gguf --prompt-tokens 512 --max-tokens 128",
+          .groups = {{"Workload",
+                      {{"warmup", "N", "Iterations to run first and not count", "3"},
+                       {"iterations", "N", "Iterations to take the median of", "5"},
+                       {"max-tokens,n", "N", "Tokens to generate; end-of-text is ignored", "32"},
+                       {"prompt,p", "TEXT", "The prompt, without the chat template"},
+                       {"prompt-tokens", "N", "A prompt of this many random ids", "32"},
+                       {"seed", "N", "For the random ids", "0"},
+                       {"fast", "", "Accepted for older scripts; there is only the fast path"}}},
+                     backend_options()},
+          .fields = {"model", "backend", "tok_per_sec", "prefill_tok_per_sec", "p50_latency_ms", "p95_latency_ms",
+                     "p99_latency_ms", "time_to_first_token_ms", "iterations", "samples_ms", "peak_memory_bytes",
+                     "load_ms", "prompt_tokens", "max_tokens", "context_length", "tokens_per_second", "latency_p50_ms",
+                     "latency_p95_ms", "latency_p99_ms"},
+          .run = bench};
+}
+
+}  // namespace apr::cli

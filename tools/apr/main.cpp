@@ -1,0 +1,62 @@
+#include <algorithm>
+#include <new>
+
+#include "core/base/interrupt.hpp"
+#include "core/base/log.hpp"
+#include "tools/apr/call.hpp"
+#include "tools/apr/help.hpp"
+#include "tools/apr/version.hpp"
+
+namespace apr::cli {
+namespace {
+
+// Looked for without parsing, so that a command line with a mistake in it gets its error as JSON too.
+bool asks_for_json(const std::vector<std::string>& words) {
+  std::string_view previous;
+  for (const std::string& word : words) {
+    if (word == "--") break;
+    if (word == "--json" || word == "-fjson" || (word.starts_with("--") && word.ends_with("format=json"))) return true;
+    if (word == "json" && (previous == "-f" || (previous.starts_with("--") && previous.ends_with("format"))))
+      return true;
+    previous = word;
+  }
+  return false;
+}
+
+void dispatch(Call& call, std::vector<std::string> words) {
+  call.wants_json = asks_for_json(words);
+  const Verb* verb = take_verb(words);
+  if (verb) call.expect_fields(*verb);
+  call.args = Arguments(verb, words);
+
+  if (call.args.has("version") || call.args.has("help")) {
+    call.wants_json = false;
+    return call.print(call.args.has("help") ? help_text(verb) : fmt::format("apr {} ({})\n", kVersion, kGitSha));
+  }
+  if (!verb) fail(ErrorKind::usage, "there is no verb; try '{}', or see 'apr --help'.", all_verbs().front().example);
+
+  call.args.exclusive({"verbose", "quiet"});
+  if (call.args.has("verbose")) log::set_level(log::Level::debug);
+  if (call.args.has("quiet")) log::set_level(log::Level::error);
+  verb->run(call);
+}
+
+}  // namespace
+}  // namespace apr::cli
+
+int main(int argc, char** argv) {
+  using apr::Error;
+  using apr::ErrorKind;
+  apr::catch_interrupts();
+  apr::cli::Call call;
+  try {
+    apr::cli::dispatch(call, {argv + std::min(argc, 1), argv + argc});
+    return call.finish(std::nullopt);
+  } catch (const Error& error) {
+    return call.finish(error);
+  } catch (const std::bad_alloc&) {
+    return call.finish(Error(ErrorKind::other, "apr ran out of memory; close other programs and try again."));
+  } catch (const std::exception& unexpected) {
+    return call.finish(Error(ErrorKind::other, unexpected.what()));
+  }
+}

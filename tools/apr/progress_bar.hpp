@@ -1,0 +1,13 @@
+#pragma once
+
+#include "core/base/progress.hpp"
+
+namespace apr::cli {
+
+// Draws on stderr, if that is a terminal and apr is not quiet; otherwise the result is empty.
+Progress progress_bar();
+
+// Takes an unfinished bar off the screen, to make way for a message.
+void erase_progress_bar();
+
+}  // namespace apr::cli

@@ -1,0 +1,230 @@
+#include <nlohmann/json.hpp>
+#include <unistd.h>
+
+#include "core/base/files.hpp"
+#include "core/base/interrupt.hpp"
+#include "core/base/log.hpp"
+#include "core/base/stopwatch.hpp"
+#include "core/chat/chat_format.hpp"
+#include "core/chat/text_stream.hpp"
+#include "core/engine/engine.hpp"
+#include "tools/apr/model_options.hpp"
+#include "tools/apr/progress_bar.hpp"
+#include "tools/apr/prompt_exit.hpp"
+#include "tools/apr/version.hpp"
+
+namespace apr::cli {
+namespace {
+
+void check_options(const Arguments& args) {
+  for (const std::string_view name : {"chat", "system", "thinking"}) args.exclusive({"raw", name});
+  args.choice("thinking", {"on", "off"});
+  args.choice("format", {"text", "json"});
+  const size_t sources = args.operands().size() - 1 + args.has("prompt") + args.has("input");
+  if (sources > 1) fail(ErrorKind::usage, "there is more than one prompt; give one of PROMPT, --prompt and --input.");
+  if (sources == 0 && isatty(STDIN_FILENO)) {
+    fail(ErrorKind::usage, "there is no prompt; give it after the model, with --input FILE, or on standard input.");
+  }
+}
+
+std::string read_prompt(const Arguments& args) {
+  if (args.operands().size() > 1) return args.operands()[1];
+  if (args.has("prompt")) return *args.text("prompt");
+  const std::string path = args.text("input").value_or("-");
+  return path != "-" ? read_text_file(path) : decode_text(read_all(STDIN_FILENO, "standard input"), "standard input");
+}
+
+ChatPrompt build_prompt(const Arguments& args, const gguf::Metadata& metadata, const Tokenizer& tokenizer) {
+  const std::string text = read_prompt(args);
+  if (text.empty()) fail(ErrorKind::invalid_input, "the prompt is empty; give some text to start from.");
+  if (const auto format = args.has("raw") ? std::nullopt : ChatFormat::from_model(metadata, tokenizer)) {
+    ChatRequest request;
+    if (args.has("system")) request.messages.push_back({.role = "system", .content = *args.text("system")});
+    request.messages.push_back({.role = "user", .content = text});
+    if (args.has("thinking")) request.thinking = args.text("thinking") == "on";
+    return format->prompt(request);
+  }
+  for (const std::string_view name : {"chat", "system", "thinking"}) {
+    if (args.has(name))
+      fail(ErrorKind::invalid_input, "--{} needs a chat template, and this model has none; drop it.", name);
+  }
+  return {.text = text, .tokens = tokenizer.encode(text, {.add_bos = true, .parse_special = true})};
+}
+
+// Shows the answer as it comes: as text, with any reasoning on stderr, or as lines of JSON events.
+class AnswerPrinter {
+ public:
+  AnswerPrinter(Call& call, const Tokenizer& tokenizer, const ChatPrompt& prompt)
+      : call_(call), tokenizer_(tokenizer), text_(call.args.all("stop")) {
+    if (!call.args.has("raw")) splitter_.emplace(prompt.opens_reasoning);
+  }
+
+  // Returns false at a stop string. `last` says that no token will follow.
+  bool add(Token token, bool last) {
+    AnswerText part = split(text_.push(tokenizer_.piece(token)));
+    if (last || text_.stopped()) append(part, flush());
+    show(token, part);
+    return !text_.stopped();
+  }
+
+  const AnswerText& finish() {
+    if (const AnswerText rest = flush(); !rest.content.empty() || !rest.reasoning.empty()) show(std::nullopt, rest);
+    end_reasoning_line();
+    if (!whole_.content.ends_with('\n')) call_.print("\n");
+    return whole_;
+  }
+
+ private:
+  static void append(AnswerText& to, const AnswerText& more) {
+    to.reasoning += more.reasoning;
+    to.content += more.content;
+  }
+
+  AnswerText split(const std::string& text) { return splitter_ ? splitter_->push(text) : AnswerText{.content = text}; }
+
+  AnswerText flush() {
+    if (std::exchange(flushed_, true)) return {};
+    AnswerText rest = split(text_.finish());
+    if (splitter_) append(rest, splitter_->finish());
+    return rest;
+  }
+
+  void end_reasoning_line() {
+    if (std::exchange(reasoning_shown_, false)) write_all(STDERR_FILENO, "\n", "standard error");
+  }
+
+  // With no token, `part` is text that was held back until the answer ended.
+  void show(std::optional<Token> token, const AnswerText& part) {
+    append(whole_, part);
+    if (call_.wants_json && call_.args.has("stream")) {
+      Json event = {{"event", "token"}, {"index", events_++}, {"token_id", or_null(token)}, {"text", part.content}};
+      if (!part.reasoning.empty()) event["reasoning"] = part.reasoning;
+      call_.write(dump_json(event) + "\n");
+    }
+    if (!part.reasoning.empty() && !call_.wants_json && log::enabled(log::Level::info)) {
+      write_all(STDERR_FILENO, part.reasoning, "standard error");
+      reasoning_shown_ = true;
+    }
+    if (!part.content.empty()) end_reasoning_line();
+    call_.print(part.content);
+  }
+
+  Call& call_;
+  const Tokenizer& tokenizer_;
+  TextStream text_;
+  std::optional<ReasoningSplitter> splitter_;
+  AnswerText whole_;
+  size_t events_ = 0;
+  bool flushed_ = false;
+  bool reasoning_shown_ = false;
+};
+
+void report(Call& call, const Completion& completion, const AnswerText& answer) {
+  const size_t generated = completion.tokens.size();
+  const double generation_ms = completion.prefill_ms + completion.decode_ms;
+  call.document().update({{"text", answer.content},
+                          {"reasoning", answer.reasoning},
+                          {"tokens", completion.tokens},
+                          {"tokens_generated", generated},
+                          {"completion_tokens", generated},
+                          {"finish_reason", name_of(completion.finish_reason)},
+                          {"tok_per_sec", or_null(completion.decode_tokens_per_second())},
+                          {"prefill_ms", completion.prefill_ms},
+                          {"generation_ms", generation_ms},
+                          {"inference_time_ms", generation_ms}});
+  log::debug("{} prompt tokens in {:.0f} ms, then {} tokens at {:.1f} a second, by the {} plugin on {}",
+             completion.prompt_tokens, completion.prefill_ms, generated,
+             completion.decode_tokens_per_second().value_or(0), *call.receipt.plugin, *call.receipt.device);
+  if (completion.finish_reason == FinishReason::max_tokens) {
+    log::info("the answer was cut at {} tokens; raise --max-tokens for more.", generated);
+  } else if (completion.finish_reason == FinishReason::context_full) {
+    log::info("the answer was cut because the context is full; raise --context-length for more.");
+  }
+}
+
+void run(Call& call) {
+  const Stopwatch setup;
+  const Arguments& args = call.args;
+  Json& document = call.document();
+  document.update({{"model", args.operands()[0]}, {"apr_version", kVersion}, {"apr_git_sha", kGitSha}});
+  if (args.has("stream")) {
+    document["event"] = "final";
+    call.write("");  // so that the document takes one line even if no event comes before it
+  }
+  const AdmissionRequest admission = read_backend_options(call);
+  check_options(args);
+  Request request{.max_tokens = *args.number<uint32_t>("max-tokens", 1), .sampling = read_sampling_options(args)};
+  document.update({{"max_tokens", request.max_tokens}, {"used_gpu", false}});
+  if (request.sampling.temperature > 0) document["seed"] = request.sampling.seed;
+
+  const Catalog catalog = discover_plugins(call);
+  Placement placement = place_model(call, catalog, admission);
+  const std::shared_ptr<const gguf::File> file = placement.file;
+  const Tokenizer tokenizer(file->metadata(), catalog.pre_tokenizers());
+  const ChatPrompt prompt = build_prompt(args, file->metadata(), tokenizer);
+  document.update(
+      {{"prompt_tokens", prompt.tokens.size()}, {"context_length", placement.sizing.config.context_length}});
+  check_prompt(prompt.tokens, placement);
+  AnswerPrinter printer(call, tokenizer, prompt);
+
+  Engine engine(std::move(placement), progress_bar());
+  call.receipt = engine.receipt();
+  document.update({{"used_gpu", call.receipt.ran == DeviceKind::gpu}, {"setup_ms", setup.milliseconds()}});
+
+  size_t remaining = std::min<size_t>(request.max_tokens, engine.context_length() - prompt.tokens.size() + 1);
+  request.prompt = prompt.tokens;
+  request.ends_generation = [&](Token token) { return tokenizer.ends_generation(token); };
+  request.on_token = [&](Token token) { return printer.add(token, --remaining == 0); };
+  const Completion completion = [&] {
+    const PromptExit prompt_exit(call);
+    return engine.generate(std::move(request), interrupted);
+  }();
+  report(call, completion, printer.finish());
+  throw_if_interrupted();
+}
+
+}  // namespace
+
+Verb run_verb() {
+  return {
+      .name = "run",
+      .operands = "MODEL [PROMPT]",
+      .summary = "Answer one prompt",
+      .example = R"(apr run hf://HuggingFaceTB/SmolLM2-135M-Instruct "What is the capital of France?")",
+      .groups = {{"Prompt and answer",
+                  {{"prompt,p", "TEXT", "The prompt, instead of PROMPT or standard input"},
+                   {"input,i", "FILE", "Read the prompt from a file"},
+                   {"system", "TEXT", "A system message"},
+                   {"chat", "", "Insist on the chat template, which is used anyway if there is one"},
+                   {"raw", "", "Continue the prompt as it is, without the chat template"},
+                   {"thinking", "on|off", "Whether a reasoning model reasons first (default: as its template says)"},
+                   {"max-tokens,n", "N", "The longest answer", "32"},
+                   {"stop", "TEXT", "End the answer before this text; may be repeated"},
+                   {"format,f", "text|json", "json is the same as --json", "text"},
+                   {"stream", "", "With JSON, print a line for each token; text always streams"}}},
+                 sampling_options("0", "1"),
+                 backend_options()},
+      .fields = {"model",
+                 "text",
+                 "reasoning",
+                 "tokens",
+                 "tokens_generated",
+                 "prompt_tokens",
+                 "completion_tokens",
+                 "max_tokens",
+                 "finish_reason",
+                 "context_length",
+                 "seed",
+                 "tok_per_sec",
+                 "setup_ms",
+                 "prefill_ms",
+                 "generation_ms",
+                 "inference_time_ms",
+                 "used_gpu",
+                 "backend",
+                 "apr_version",
+                 "apr_git_sha"},
+      .run = run};
+}
+
+}  // namespace apr::cli

@@ -1,0 +1,55 @@
+// A verb is data: the parser, --help and the JSON skeleton all come from these tables.
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+namespace apr::cli {
+
+class Call;
+
+struct Option {
+  std::string_view name;   // "max-tokens", or "max-tokens,n" to add a short form
+  std::string_view value;  // its name in the help; empty for a flag
+  std::string_view help;
+  std::string_view fallback;  // the default, if there is one
+
+  std::string_view long_name() const { return name.substr(0, name.find(',')); }
+};
+
+struct OptionGroup {
+  std::string_view title;
+  std::vector<Option> options;
+};
+
+struct Verb {
+  std::string_view name;      // one word or two
+  std::string_view operands;  // "MODEL [PROMPT]": brackets mark optional ones, and "..." any number
+  std::string_view summary;
+  std::string_view example;
+  std::vector<OptionGroup> groups;
+
+  // Members of the JSON document that are null until the verb sets them. "backend" is the receipt.
+  std::vector<std::string_view> fields;
+
+  void (*run)(Call& call);
+};
+
+// The options of every verb.
+const OptionGroup& global_options();
+
+// In the order of the help.
+std::span<const Verb> all_verbs();
+
+// Each is defined in the file of its name.
+Verb bench_verb();
+Verb devices_verb();
+Verb inspect_verb();
+Verb logits_verb();
+Verb plan_verb();
+Verb plugins_info_verb();
+Verb plugins_list_verb();
+Verb run_verb();
+
+}  // namespace apr::cli
