@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support.models import ModelMaker
+from support.models import ModelMaker, pull_real_model
 from support.runner import Apr
 
 
@@ -27,3 +27,20 @@ def test_data():
 def tiny(tmp_path_factory):
     """Makes models with random weights: `tiny("qwen3moe", quant="Q8_0", hidden=320)` is a path. See ModelMaker."""
     return ModelMaker(tmp_path_factory.mktemp("models"))
+
+
+@pytest.fixture(scope="session")
+def real_checkpoint(real_pull):
+    """The safetensors folder of SmolLM2-135M-Instruct."""
+    return Path(real_pull["source"])
+
+
+@pytest.fixture(scope="session")
+def real_model(real_pull):
+    """SmolLM2-135M-Instruct as an F16 GGUF file."""
+    return Path(real_pull["path"])
+
+
+@pytest.fixture(scope="session")
+def real_pull(tmp_path_factory):
+    return pull_real_model(tmp_path_factory.mktemp("home"))

@@ -16,6 +16,7 @@ struct Reference {
   std::string revision = "main";
   std::string quant;  // may be empty
   std::string path;   // a file or a folder in the repository; may be empty
+  bool safetensors_only = false;
 
   // Throws a usage error.
   static Reference parse(std::string_view text);

@@ -79,26 +79,30 @@ std::vector<std::string> models_under(const Listing& listing, const std::string&
 }  // namespace
 
 Selection select_files(const Listing& listing, const Reference& reference) {
-  std::string folder = reference.path;
-  if (find_file(listing, reference.path)) {
-    if (!is_safetensors(reference.path) && !is_setup_file(name_of(reference.path))) {
-      if (reference.quant.empty()) return with_all_shards(listing, reference, reference.path);
-      fail(ErrorKind::usage, "{} names both a file and a type; give one of them.", reference.text());
-    }
-    folder = folder_of(reference.path);
+  const std::string& path = reference.path;
+  const bool names_file = find_file(listing, path) != nullptr;
+  if (reference.safetensors_only || (names_file && (is_safetensors(path) || is_setup_file(name_of(path))))) {
+    Selection selection = safetensors_in(listing, names_file ? folder_of(path) : path);
+    if (!selection.weights.empty()) return selection;
+    fail(ErrorKind::hub_not_found, "there is no safetensors model with a config.json at {}; check the name.",
+         reference.text());
   }
-  const std::vector<std::string> models =
-      folder == reference.path ? models_under(listing, folder) : std::vector<std::string>();
+  if (names_file) {
+    if (reference.quant.empty()) return with_all_shards(listing, reference, path);
+    fail(ErrorKind::usage, "{} names both a file and a type; give one of them.", reference.text());
+  }
+
+  const std::vector<std::string> models = models_under(listing, path);
   const std::string_view quant = reference.quant.empty() ? kDefaultQuant : reference.quant;
 
   std::vector<std::string> matches = models;
-  std::erase_if(matches, [&](const std::string& path) { return !mentions(path, quant); });
+  std::erase_if(matches, [&](const std::string& model) { return !mentions(model, quant); });
   if (matches.size() == 1) return with_all_shards(listing, reference, matches.front());
   if (matches.size() > 1) {
     fail(ErrorKind::usage, "{} has several {} models; add one as /FILE: {}.", reference.text(), quant,
          fmt::join(matches, ", "));
   }
-  if (Selection selection = safetensors_in(listing, folder); !selection.weights.empty()) return selection;
+  if (Selection selection = safetensors_in(listing, path); !selection.weights.empty()) return selection;
   if (models.size() == 1 && reference.quant.empty()) return with_all_shards(listing, reference, models.front());
 
   const std::string missing = models.empty() ? "GGUF or safetensors model" : fmt::format("{} file", quant);

@@ -1,13 +1,16 @@
-"""Model files for tests: synthetic ones from apr-synth, and edited copies of any GGUF file."""
+"""Model files for tests: synthetic ones from apr-synth, a real one from the hub, and edited copies of any GGUF file."""
 
+import os
 import subprocess
 from pathlib import Path
 
 import gguf
+import pytest
 
-from support.runner import BUILD
+from support.runner import BUILD, Apr
 
 ARCHITECTURES = ["llama", "qwen2", "qwen3", "qwen3moe", "qwen35", "qwen35moe"]
+REAL_MODEL = "hf://HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 class ModelMaker:
@@ -31,6 +34,19 @@ class ModelMaker:
             subprocess.run([BUILD / "bin/apr-synth", shape, path, *words], check=True)
             self.made[key] = path
         return self.made[key]
+
+
+def pull_real_model(home):
+    """The report of `apr pull`. The cache outlives the run: it is $APR_TEST_CACHE, or ~/.cache/apr-tests."""
+    apr = Apr(home)
+    apr.env["APR_CACHE_DIR"] = os.environ.get("APR_TEST_CACHE", str(Path.home() / ".cache/apr-tests"))
+    result = apr("pull", REAL_MODEL, "--json", "--offline", code=None)
+    if result.code == 10:
+        result = apr("pull", REAL_MODEL, "--json", code=None)
+    if result.code in (10, 11):
+        pytest.skip(f"needs a download: {result.json['error']['message']}")
+    assert result.code == 0, result.err
+    return result.json
 
 
 def read_metadata(path):

@@ -10,11 +10,13 @@ add_executable(apr
   ${version_file}
   # The verbs
   bench.cpp
+  convert.cpp
   devices.cpp
   inspect.cpp
   logits.cpp
   plan.cpp
   plugins.cpp
+  pull.cpp
   run.cpp
 )
 target_link_libraries(apr PRIVATE apr_chat apr_convert apr_engine Boost::program_options)

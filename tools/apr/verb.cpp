@@ -19,6 +19,8 @@ std::span<const Verb> all_verbs() {
       run_verb(),           //
       plan_verb(),          //
       bench_verb(),         //
+      pull_verb(),          //
+      convert_verb(),       //
       inspect_verb(),       //
       logits_verb(),        //
       devices_verb(),       //

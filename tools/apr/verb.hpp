@@ -44,12 +44,14 @@ std::span<const Verb> all_verbs();
 
 // Each is defined in the file of its name.
 Verb bench_verb();
+Verb convert_verb();
 Verb devices_verb();
 Verb inspect_verb();
 Verb logits_verb();
 Verb plan_verb();
 Verb plugins_info_verb();
 Verb plugins_list_verb();
+Verb pull_verb();
 Verb run_verb();
 
 }  // namespace apr::cli

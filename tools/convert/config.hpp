@@ -26,7 +26,6 @@ struct Experts {
   uint32_t used;
   uint32_t ffn;
   uint32_t shared_ffn;  // 0 for no shared expert
-  bool normalized;      // the weights of the chosen experts sum to 1
 };
 
 struct DeltaNet {

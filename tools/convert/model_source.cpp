@@ -88,6 +88,7 @@ Source fetch_source(std::string_view model, const SourceOptions& options) {
     if (!reference.quant.empty()) fail(ErrorKind::usage, "'{}' already names a type; leave out --quant.", model);
     reference.quant = options.quant;
   }
+  reference.safetensors_only = options.safetensors_only;
   const auto check_setup = [&](const fs::path& folder) {
     if (!reference.quant.empty()) find_recipe(reference.quant);
     convert::check_setup(folder);
@@ -100,10 +101,13 @@ Source fetch_source(std::string_view model, const SourceOptions& options) {
           .quant = reference.quant};
 }
 
-fs::path resolve_model(std::string_view model, const SourceOptions& options) {
-  const Source source = fetch_source(model, options);
+fs::path gguf_of(const Source& source, const Progress& progress) {
   std::error_code ignored;
-  return fs::is_directory(source.path, ignored) ? resolve_folder(source, options.progress) : source.path;
+  return fs::is_directory(source.path, ignored) ? resolve_folder(source, progress) : source.path;
+}
+
+fs::path resolve_model(std::string_view model, const SourceOptions& options) {
+  return gguf_of(fetch_source(model, options), options.progress);
 }
 
 }  // namespace apr

@@ -12,8 +12,9 @@ namespace apr {
 struct SourceOptions {
   bool offline = false;  // as HF_HUB_OFFLINE does: use only what is in the cache
   Progress progress;
-  bool refresh = false;  // ask the hub for a newer commit even if the model is cached
-  std::string quant;     // the file to pick on the hub, or the type to convert to; empty for the default
+  bool refresh = false;           // ask the hub for a newer commit even if the model is cached
+  bool safetensors_only = false;  // pass over a repository's GGUF files
+  std::string quant;              // the file to pick on the hub, or the type to convert to; empty for the default
 };
 
 // `model` is a GGUF file or any shard of one, a folder holding one model, a safetensors folder, or
@@ -29,5 +30,8 @@ struct Source {
 
 // The first half of resolve_model: downloads if need be, but looks into no folder and converts nothing.
 Source fetch_source(std::string_view model, const SourceOptions& options);
+
+// The second half.
+std::filesystem::path gguf_of(const Source& source, const Progress& progress);
 
 }  // namespace apr

@@ -1,0 +1,185 @@
+"""Converted models against transformers, tokenizers and llama.cpp. Run with -s to see the figures."""
+
+import functools
+import json
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+
+from support.checkpoints import byte_level_tokenizer, write_llama
+
+TEXT = "The capital of France is Paris. In 1889, the Eiffel Tower opened there, and 2 + 2 = 4.\ndef add(a, b):"
+TOKENS = np.random.default_rng(0).integers(0, 259, 40).tolist()
+
+SIZES = {
+    "vocab_size": 264,
+    "hidden_size": 256,
+    "intermediate_size": 320,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "max_position_embeddings": 512,
+}
+EXPERTS = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 96}
+HYBRID = {
+    "num_hidden_layers": 4,
+    "head_dim": 128,
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 6,
+    "linear_key_head_dim": 32,
+    "linear_value_head_dim": 32,
+}
+LLAMA3_ROPE = {
+    "rope_type": "llama3",
+    "rope_theta": 5e5,
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 64,
+}
+VISION = {"depth": 1, "hidden_size": 32, "intermediate_size": 32, "num_heads": 2, "out_hidden_size": 256}
+QWEN3_MOE = EXPERTS | {"head_dim": 128, "norm_topk_prob": True}
+FUSED = {"save_original_format": False}
+
+# name: (class, configuration, options of save_pretrained)
+MODELS = {
+    "llama3": ("LlamaForCausalLM", {"rope_parameters": LLAMA3_ROPE, "tie_word_embeddings": True}, {}),
+    "mistral": ("MistralForCausalLM", {"sliding_window": None, "head_dim": 32}, {}),
+    "qwen2": ("Qwen2ForCausalLM", {}, {"max_shard_size": "1MB"}),
+    "qwen3": ("Qwen3ForCausalLM", {"head_dim": 128}, {}),
+    "qwen3moe": ("Qwen3MoeForCausalLM", QWEN3_MOE, {}),
+    "qwen3moe-fused": ("Qwen3MoeForCausalLM", QWEN3_MOE, FUSED),
+    "qwen35": ("Qwen3_5ForCausalLM", HYBRID, {}),
+    "qwen35-vision": ("Qwen3_5ForConditionalGeneration", HYBRID, {}),
+    "qwen35moe": ("Qwen3_5MoeForCausalLM", HYBRID | EXPERTS, {}),
+    "qwen35moe-vision-fused": ("Qwen3_5MoeForConditionalGeneration", HYBRID | EXPERTS, FUSED),
+}
+
+
+def float32_logits(model, tokens):
+    torch = pytest.importorskip("torch")
+    with torch.no_grad():
+        return model.float().eval()(torch.tensor([tokens])).logits[0].numpy()
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    """Gives a model's folder and its logits for TOKENS."""
+    torch = pytest.importorskip("torch")
+    transformers = pytest.importorskip("transformers")
+
+    @functools.cache
+    def save(name):
+        class_name, settings, options = MODELS[name]
+        model_class = getattr(transformers, class_name)
+        settings = SIZES | settings
+        if "vision" in name:
+            settings = {"text_config": settings, "vision_config": VISION}
+        torch.manual_seed(0)
+        model = model_class(model_class.config_class(**settings))
+        # As initialised, norms and biases are constant and attention is nearly uniform, which would hide mistakes.
+        for key, weight in model.named_parameters():
+            if weight.dim() == 1:
+                weight.data += 0.3 * torch.randn_like(weight) - (2 if key.endswith("A_log") else 0)
+            else:
+                weight.data.normal_(std=weight.shape[-1] ** -0.5)
+        folder = tmp_path_factory.mktemp(name)
+        model.save_pretrained(folder, **options)
+        (folder / "tokenizer.json").write_text(json.dumps(byte_level_tokenizer()))
+        return folder, float32_logits(model, TOKENS)
+
+    return save
+
+
+def converted(apr, folder, quant):
+    output = apr.home / f"{quant}.gguf"
+    apr("convert", folder, "-o", output, "--quant", quant)
+    return output
+
+
+def compare(apr, model, tokens, expected):
+    """The lowest cosine over the positions, and at each whether the top token is the same."""
+    actual = np.array(apr("logits", model, "--cpu", "--tokens", ",".join(map(str, tokens))).json["logits"])
+    cosines = (actual * expected).sum(1) / np.linalg.norm(actual, axis=1) / np.linalg.norm(expected, axis=1)
+    same_top = actual.argmax(1) == expected.argmax(1)
+    print(f"\n{model.name}: lowest cosine {cosines.min():.7f}, same top token at {same_top.sum()} of {len(tokens)}")
+    return cosines.min(), same_top
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_f16_matches_transformers(apr, saved, name):
+    folder, expected = saved(name)
+    cosine, _ = compare(apr, converted(apr, folder, "F16"), TOKENS, expected)
+    assert cosine >= 0.9999
+
+
+@pytest.mark.parametrize("name", ["llama3", "qwen2", "qwen3", "qwen3moe"])
+def test_q8_0_matches_transformers(apr, saved, name):
+    folder, expected = saved(name)
+    cosine, same_top = compare(apr, converted(apr, folder, "Q8_0"), TOKENS, expected)
+    assert cosine >= 0.99
+    assert same_top[-1]
+
+
+def test_the_real_model_matches_transformers(apr, real_checkpoint, real_model):
+    transformers = pytest.importorskip("transformers")
+    tokens = transformers.AutoTokenizer.from_pretrained(real_checkpoint).encode(TEXT)
+    assert apr("tokenize", real_model, stdin=TEXT).json == tokens
+    model = transformers.AutoModelForCausalLM.from_pretrained(real_checkpoint, dtype="float32")
+    expected = float32_logits(model, tokens)
+
+    cosine, same_top = compare(apr, real_model, tokens, expected)
+    assert cosine >= 0.9999
+    assert same_top.all()
+    cosine, same_top = compare(apr, converted(apr, real_checkpoint, "Q8_0"), tokens, expected)
+    assert cosine >= 0.99
+    assert same_top[-1]
+
+
+@pytest.mark.parametrize("style", ["normalizer", "metaspace"])
+def test_a_sentence_piece_vocabulary_gives_the_same_ids(apr, tmp_path, style):
+    tokenizers = pytest.importorskip("tokenizers")
+    trained = tokenizers.Tokenizer(tokenizers.models.BPE())
+    trained.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace()
+    reserved = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))]
+    trained.train_from_iterator([TEXT], tokenizers.trainers.BpeTrainer(vocab_size=340, special_tokens=reserved))
+    learned = json.loads(trained.to_str())["model"]
+
+    merges = [tuple(pair) for pair in learned["merges"]]
+    model = tokenizers.models.BPE(learned["vocab"], merges, unk_token="<unk>", byte_fallback=True)
+    tokenizer = tokenizers.Tokenizer(model)
+    tokenizer.add_special_tokens(reserved[:3])
+    tokenizer.post_processor = tokenizers.processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 1)])
+    if style == "metaspace":
+        tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace(prepend_scheme="first", split=False)
+    else:
+        steps = tokenizers.normalizers
+        tokenizer.normalizer = steps.Sequence([steps.Prepend("▁"), steps.Replace(" ", "▁")])
+
+    folder = write_llama(
+        tmp_path / "model",
+        config={"vocab_size": 340, "bos_token_id": 1, "eos_token_id": 2, "tie_word_embeddings": True},
+        weights={"model.embed_tokens.weight": np.ones((340, 256), "f2"), "lm_head.weight": None},
+        files={"tokenizer.json": tokenizer.to_str().encode()},
+    )
+    for text in [TEXT, "there  the\tTowers of Pâris 🙂"]:
+        assert apr("logits", folder, "--prompt", text).json["tokens"] == tokenizer.encode(text).ids
+
+
+def llama_cpp_continues(model, prompt):
+    if not shutil.which("llama-simple"):
+        pytest.skip("llama.cpp's llama-simple is not on PATH")
+    return subprocess.run(["llama-simple", "-m", model, "-n", "2", prompt], capture_output=True, check=True).stdout
+
+
+@pytest.mark.parametrize("quant", ["F16", "Q8_0", "Q4_K_M"])
+def test_llama_cpp_runs_the_real_model(apr, real_checkpoint, quant):
+    assert b"is Paris" in llama_cpp_continues(converted(apr, real_checkpoint, quant), "The capital of France is")
+
+
+@pytest.mark.parametrize("name", ["llama3", "qwen2", "qwen3", "qwen3moe", "qwen35", "qwen35moe"])
+@pytest.mark.parametrize("quant", ["F16", "Q8_0", "Q4_K_M"])
+def test_llama_cpp_runs_every_architecture(apr, saved, name, quant):
+    assert llama_cpp_continues(converted(apr, saved(name)[0], quant), "Hello").startswith(b"Hello")
