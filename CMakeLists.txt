@@ -10,6 +10,7 @@ include(cmake/Cuda.cmake)
 
 add_subdirectory(sdk)
 add_subdirectory(core)
+add_subdirectory(plugins)
 add_subdirectory(tools)
 
 if(APR_BUILD_TESTS)

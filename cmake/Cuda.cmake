@@ -24,23 +24,25 @@ target_include_directories(apr_cuda_headers INTERFACE ${PROJECT_SOURCE_DIR})
 # The sources have one variant for Turing and one for all that followed. Each becomes PTX once, and that is assembled
 # for every architecture. The PTX is kept too, so that a driver can compile it for a card that is not listed.
 execute_process(COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} --list-gpu-code OUTPUT_VARIABLE known_architectures)
+set(APR_CUDA_MACHINE_CODE "")
 set(APR_CUDA_TARGETS "")
 foreach(architecture IN LISTS APR_CUDA_ARCHITECTURES)
   if(NOT known_architectures MATCHES "sm_${architecture}\n")
     message(STATUS "CUDA ${CUDAToolkit_VERSION} does not know sm_${architecture}: leaving out its machine code")
-  elseif(architecture EQUAL 75)
+    continue()
+  endif()
+  list(APPEND APR_CUDA_MACHINE_CODE ${architecture})
+  if(architecture EQUAL 75)
     list(APPEND APR_CUDA_TARGETS -gencode=arch=compute_75,code=sm_75)
   else()
     list(APPEND APR_CUDA_TARGETS -gencode=arch=compute_80,code=sm_${architecture})
   endif()
 endforeach()
 list(APPEND APR_CUDA_TARGETS -gencode=arch=compute_80,code=compute_80)
-if(75 IN_LIST APR_CUDA_ARCHITECTURES)
-  set(APR_CUDA_OLDEST_ARCHITECTURE 75)
-else()
-  set(APR_CUDA_OLDEST_ARCHITECTURE 80)
+if(NOT APR_CUDA_MACHINE_CODE)
+  message(FATAL_ERROR "APR_CUDA_ARCHITECTURES names no architecture that this CUDA Toolkit knows; try 89")
 endif()
-message(STATUS "CUDA ${CUDAToolkit_VERSION}: building the cuda and cuda-moe plugins for ${APR_CUDA_ARCHITECTURES}")
+message(STATUS "CUDA ${CUDAToolkit_VERSION}: building the cuda and cuda-moe plugins for ${APR_CUDA_MACHINE_CODE}")
 
 # apr_embed_kernels(TARGET file.cu...)
 # Each NAME.cu becomes fatbins/NAME.fatbin in the build folder, and the array apr_NAME_fatbin in TARGET.
@@ -54,8 +56,9 @@ function(apr_embed_kernels target)
       OUTPUT ${fatbin}
       # -c changes nothing for nvcc, and lets ccache take the command.
       COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${CUDAToolkit_NVCC_EXECUTABLE} -c -fatbin -std=c++20 --no-compress
-              ${APR_CUDA_TARGETS} -Xptxas=--warn-on-spills,--warn-on-local-memory-usage
-              "$<$<BOOL:${APR_WERROR}>:--Werror;all-warnings>" -I${PROJECT_SOURCE_DIR} -MD -MF ${fatbin}.d
+              ${APR_CUDA_TARGETS}
+              "$<$<BOOL:${APR_WERROR}>:--Werror;all-warnings>" -I${PROJECT_SOURCE_DIR}
+              -I${PROJECT_SOURCE_DIR}/sdk/include -MD -MF ${fatbin}.d
               ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${fatbin}
       WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}
       DEPENDS ${source}

@@ -22,9 +22,16 @@ function(apr_add_host_kernels name)
   add_library(${name} OBJECT ${ARGN})
   target_include_directories(${name} BEFORE PRIVATE host)
   target_link_libraries(${name} PRIVATE apr_cuda_headers apr_abi)
-  target_compile_options(${name} PRIVATE -O2 -fno-strict-aliasing -fno-math-errno -Wno-unknown-pragmas
+  target_compile_options(${name} PRIVATE -O3 -fno-strict-aliasing -fno-math-errno -Wno-unknown-pragmas
                                          -fsanitize=alignment -fsanitize-undefined-trap-on-error)
 endfunction()
+
+apr_add_host_kernels(apr_host_kernels kernels_dense.cpp)
+add_library(apr_cuda_sim_driver SHARED)
+target_link_libraries(apr_cuda_sim_driver PRIVATE apr_cuda_sim apr_host_kernels)
+target_link_options(apr_cuda_sim_driver PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_target_properties(apr_cuda_sim_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
+                                                     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/cuda-sim)
 
 apr_add_host_kernels(apr_faulty_kernels faulty_kernels_host.cpp)
 apr_add_test(simulator_test SOURCES simulator_test.cpp LIBRARIES apr_cuda_sim apr_faulty_kernels GTest::gmock)

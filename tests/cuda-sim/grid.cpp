@@ -6,6 +6,7 @@
 #include <cstring>
 #include <map>
 #include <string>
+#include <utility>
 
 #include <boost/context/detail/fcontext.hpp>
 
@@ -38,8 +39,8 @@ struct Meeting {
 
 struct Warp {
   Meeting meeting;
-  uint32_t offered[kLanes];
-  uint32_t exchanged[kLanes];
+  uint64_t offered[kLanes];
+  uint64_t exchanged[kLanes];
   Fragments fragments[kLanes];
 };
 
@@ -49,6 +50,8 @@ struct Block {
   int current;
   int finished;
   Meeting barrier;
+  bool votes;
+  bool verdict;  // of the last barrier
   int ready_count;
   int ready[kMaxBlockThreads];  // a stack
   Thread threads[kMaxBlockThreads];
@@ -169,6 +172,7 @@ void prepare(const Launch& launch) {
   block.size = static_cast<int>(launch.block.volume());
   block.ready_count = 0;
   block.barrier = {};
+  block.votes = false;
   for (Warp& warp : block.warps) warp.meeting = {};
   for (int i = 0; i < block.size; ++i) block.threads[i].index = index_in(launch.block, i);
 }
@@ -180,11 +184,13 @@ std::map<std::string, HostKernel, std::less<>>& kernels() {
 
 }  // namespace
 
-void block_barrier(int line) {
-  meet(block.barrier, 0, block.size, line, [] {});
+bool block_barrier(bool vote, int line) {
+  block.votes |= vote;
+  meet(block.barrier, 0, block.size, line, [] { block.verdict = std::exchange(block.votes, false); });
+  return block.verdict;
 }
 
-uint32_t shuffle_xor(unsigned mask, uint32_t value, int lane_mask, int line) {
+uint64_t shuffle_xor(unsigned mask, uint64_t value, int lane_mask, int line) {
   if (mask != 0xffffffff) fault(CUDA_ERROR_NOT_SUPPORTED, "a shuffle of part of a warp is not simulated");
   const int lane = block.current % kLanes;
   Warp& warp = block.warps[block.current / kLanes];

@@ -25,8 +25,8 @@ struct Running {
 extern Running running;
 
 // Where threads meet. `line` tells call sites apart: threads that meet at different ones have diverged.
-void block_barrier(int line);
-uint32_t shuffle_xor(unsigned mask, uint32_t value, int lane_mask, int line);
+bool block_barrier(bool vote, int line);  // true if any thread's vote is
+uint64_t shuffle_xor(unsigned mask, uint64_t value, int lane_mask, int line);
 void mma_m16n8k16(float* c, const uint32_t* a, const uint32_t* b, int line);
 
 struct HostKernel {

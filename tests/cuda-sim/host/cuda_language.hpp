@@ -6,8 +6,16 @@
 #include <cmath>
 #include <cstdint>
 #include <numbers>
+#include <type_traits>
 
 #include "tests/cuda-sim/grid.hpp"
+
+namespace apr::sim {
+
+// fmaxf, without the call into the C library.
+inline float larger(float a, float b) { return a > b || std::isnan(b) ? a : b; }
+
+}  // namespace apr::sim
 
 // NOLINTBEGIN(readability-identifier-naming, bugprone-macro-parentheses): the names are CUDA's.
 #define __global__
@@ -21,22 +29,21 @@
 #define blockDim (static_cast<const apr::sim::Dim3&>(apr::sim::running.block_size))
 #define gridDim (static_cast<const apr::sim::Dim3&>(apr::sim::running.grid_size))
 
+using std::isnan;
 using std::max;
 using std::min;
 
-inline void __syncthreads(int line = __builtin_LINE()) { apr::sim::block_barrier(line); }
+inline void __syncthreads(int line = __builtin_LINE()) { apr::sim::block_barrier(false, line); }
+inline int __syncthreads_or(int vote, int line = __builtin_LINE()) { return apr::sim::block_barrier(vote != 0, line); }
 
 // One thread runs at a time, so every access is already atomic and ordered.
 inline void __threadfence() {}
 inline int atomicAdd(int* address, int value) { return (*address += value) - value; }
-template <class T>
-T __ldcg(const T* address) {
-  return *address;
-}
 
 template <class T>
 T __shfl_xor_sync(unsigned mask, T value, int lane_mask, int line = __builtin_LINE()) {
-  return std::bit_cast<T>(apr::sim::shuffle_xor(mask, std::bit_cast<uint32_t>(value), lane_mask, line));
+  using Bits = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
+  return std::bit_cast<T>(static_cast<Bits>(apr::sim::shuffle_xor(mask, std::bit_cast<Bits>(value), lane_mask, line)));
 }
 
 __forceinline__ int __dp4a(int a, int b, int sum) {
@@ -54,6 +61,7 @@ inline float __uint_as_float(uint32_t bits) { return std::bit_cast<float>(bits);
 inline uint32_t __float_as_uint(float value) { return std::bit_cast<uint32_t>(value); }
 inline int __float2int_rn(float value) { return std::isnan(value) ? 0 : static_cast<int>(std::rint(value)); }
 inline float rsqrtf(float value) { return 1 / std::sqrt(value); }
+#define fmaxf(a, b) apr::sim::larger(a, b)
 #define __expf expf  // the C library declares this name for itself
 
 inline void sincospif(float half_turns, float* sine, float* cosine) {

@@ -1,0 +1,3 @@
+if(APR_HAVE_CUDA)
+  add_subdirectory(cuda)
+endif()

@@ -1,0 +1,21 @@
+// The backend of both CUDA plugins.
+#pragma once
+
+#include <apr/sdk/backend.hpp>
+
+namespace apr::cuda {
+
+struct ExpertSupport;
+
+class Backend : public sdk::Backend {
+ public:
+  std::vector<sdk::Device> devices() const override;
+  sdk::Plan plan(const sdk::Description& description, const sdk::Config& config) const override;  // calls no driver
+  std::unique_ptr<sdk::Model> load(const sdk::Description& description, const sdk::WeightReader& weights,
+                                   const sdk::Config& config) const override;
+
+ private:
+  virtual const ExpertSupport* experts() const { return nullptr; }
+};
+
+}  // namespace apr::cuda

@@ -1,0 +1,144 @@
+#include "plugins/cuda/gpu.hpp"
+
+#include <algorithm>
+
+#include <apr/sdk/failure.hpp>
+
+namespace apr::cuda {
+namespace {
+
+constexpr int kArchitectures[] = {APR_CUDA_MACHINE_CODE};
+constexpr int kPtxArchitecture = 80;
+constexpr const char* kAsking = "being asked about itself";
+
+int attribute(CUdevice device, CUdevice_attribute which) {
+  int value = 0;
+  check(driver().cuDeviceGetAttribute(&value, which, device), kAsking);
+  return value;
+}
+
+std::vector<CUdevice> visible_devices() {
+  int count = 0;
+  check(driver().cuDeviceGetCount(&count), kAsking);
+  std::vector<CUdevice> devices(count);
+  for (int i = 0; i < count; ++i) check(driver().cuDeviceGet(&devices[i], i), kAsking);
+  return devices;
+}
+
+// As nvidia-smi -L prints it.
+std::string id_of(CUdevice device) {
+  CUuuid uuid;
+  check(driver().cuDeviceGetUuid(&uuid, device), kAsking);
+  std::string id = "GPU";
+  for (int i = 0; i < 16; ++i) {
+    if (i == 0 || i == 4 || i == 6 || i == 8 || i == 10) id += '-';
+    for (const int shift : {4, 0}) id += "0123456789abcdef"[uuid.bytes[i] >> shift & 15];
+  }
+  return id;
+}
+
+CUdevice find_device(const std::string& id) {
+  for (const CUdevice device : visible_devices()) {
+    if (id_of(device) == id) return device;
+  }
+  sdk::fail(APR_NO_DEVICE, "there is no GPU ", id, "; 'apr devices' lists them.", visibility_note());
+}
+
+// Empty if the fatbins have code that the device and its driver can run.
+std::string why_no_code(CUdevice device) {
+  const int capability = 10 * attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                         attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  const auto runs = [&](int built) { return built / 10 == capability / 10 && built <= capability; };
+  if (std::ranges::any_of(kArchitectures, runs)) return "";
+
+  const std::string missing = "this build has no code for sm_" + std::to_string(capability);
+  if (capability < 75) return missing + "; apr needs a GPU of sm_75 (Turing) or newer.";
+  if (capability < kPtxArchitecture) return missing + "; build apr with 75 in APR_CUDA_ARCHITECTURES.";
+  if (driver().version >= CUDA_VERSION / 10 * 10) return "";
+  return missing + ", and the driver is too old to compile its PTX; update the driver to one for CUDA " +
+         version_name(CUDA_VERSION) + ".";
+}
+
+// All but the free memory, which takes a context.
+sdk::Device describe_idle(CUdevice device) {
+  char name[256] = {};
+  size_t total_bytes = 0;
+  check(driver().cuDeviceGetName(name, sizeof name - 1, device), kAsking);
+  check(driver().cuDeviceTotalMem(&total_bytes, device), kAsking);
+  const bool integrated = attribute(device, CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0;
+  return {.id = id_of(device),
+          .name = name,
+          .driver = "CUDA " + version_name(driver().version),
+          .unusable = why_no_code(device),
+          .memory_model = static_cast<uint32_t>(integrated ? APR_MEMORY_UNIFIED : APR_MEMORY_DISCRETE),
+          .total_bytes = total_bytes};
+}
+
+sdk::Device probe(CUdevice device) {
+  sdk::Device described = describe_idle(device);
+  try {
+    if (described.unusable.empty()) return Gpu(device).describe();
+  } catch (const sdk::Failure& failure) {
+    // A card with no room for a context is full, not broken.
+    if (failure.status() != APR_OUT_OF_MEMORY) described.unusable = failure.what();
+  }
+  if (!described.unusable.empty()) described.unusable += visibility_note();
+  return described;
+}
+
+}  // namespace
+
+std::vector<sdk::Device> list_devices() {
+  std::vector<sdk::Device> devices;
+  for (const CUdevice device : visible_devices()) devices.push_back(probe(device));
+  if (devices.empty()) sdk::fail(APR_NO_DEVICE, "the NVIDIA driver sees no GPU; check nvidia-smi.", visibility_note());
+  return devices;
+}
+
+Gpu::Current::Current(const Gpu& gpu) noexcept : pushed_(driver().cuCtxPushCurrent(gpu.context_) == CUDA_SUCCESS) {}
+
+Gpu::Current::~Current() {
+  CUcontext popped = nullptr;
+  if (pushed_) driver().cuCtxPopCurrent(&popped);
+}
+
+Gpu::Gpu(CUdevice device) : device_(device) {
+  const CUresult result = driver().cuDevicePrimaryCtxRetain(&context_, device);
+  if (result == CUDA_ERROR_DEVICE_UNAVAILABLE) {
+    sdk::fail(APR_NO_DEVICE,
+              "the GPU's compute mode keeps this process out; wait for the program that holds it, or run "
+              "'sudo nvidia-smi -c DEFAULT'.");
+  }
+  check(result, "creating a context");
+}
+
+Gpu::Gpu(const std::string& id) : Gpu(find_device(id)) {}
+
+Gpu::~Gpu() { driver().cuDevicePrimaryCtxRelease(device_); }
+
+sdk::Device Gpu::describe() const {
+  sdk::Device described = describe_idle(device_);
+  const Current current(*this);
+  size_t free_bytes = 0;
+  size_t total_bytes = 0;
+  check(driver().cuMemGetInfo(&free_bytes, &total_bytes), kAsking);
+  described.free_bytes = free_bytes;
+  return described;
+}
+
+int Gpu::multiprocessors() const { return attribute(device_, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT); }
+
+Owned<CUdeviceptr> allocate_on_device(const Gpu& gpu, uint64_t bytes, const char* purpose) {
+  Owned<CUdeviceptr> memory(gpu, driver().cuMemFree);
+  const std::string action = "allocating " + std::to_string((bytes + (1 << 20) - 1) >> 20) + " MiB for " + purpose;
+  if (bytes > 0) check(driver().cuMemAlloc(memory.receive(), bytes), action.c_str());
+  return memory;
+}
+
+Owned<void*> allocate_pinned(const Gpu& gpu, uint64_t bytes) {
+  Owned<void*> memory(gpu, driver().cuMemFreeHost);
+  if (bytes > 0) check(driver().cuMemHostAlloc(memory.receive(), bytes, 0), "allocating page-locked host memory");
+  return memory;
+}
+
+}  // namespace apr::cuda

@@ -1,0 +1,73 @@
+// Devices, their contexts, and owners for what is made in a context.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <apr/sdk/backend.hpp>
+
+#include "plugins/cuda/driver.hpp"
+
+namespace apr::cuda {
+
+// In the driver's order. Asking for free memory takes a context on each usable device for a moment.
+std::vector<sdk::Device> list_devices();
+
+// A hold on a device's primary context.
+class Gpu {
+ public:
+  // The calling thread uses the context for as long as this lives. Any thread may call into a plugin.
+  class Current {
+   public:
+    explicit Current(const Gpu& gpu) noexcept;
+    Current(const Current&) = delete;
+    ~Current();
+
+   private:
+    bool pushed_;
+  };
+
+  explicit Gpu(CUdevice device);
+  explicit Gpu(const std::string& id);
+  Gpu(const Gpu&) = delete;
+  ~Gpu();
+
+  sdk::Device describe() const;  // with the memory that is free now
+  int multiprocessors() const;
+
+ private:
+  CUdevice device_;
+  CUcontext context_ = nullptr;
+};
+
+// Frees a handle with its context current. The Gpu outlives it.
+template <class Handle>
+class Owned {
+ public:
+  using Release = CUresult (*)(Handle);
+
+  Owned(const Gpu& gpu, Release release) : gpu_(gpu), release_(release) {}
+  Owned(Owned&& other) noexcept
+      : gpu_(other.gpu_), release_(other.release_), handle_(std::exchange(other.handle_, {})) {}
+  ~Owned() {
+    if (!handle_) return;
+    const Gpu::Current current(gpu_);
+    release_(handle_);  // fails only in a lost context, and that takes its contents with it
+  }
+
+  Handle get() const { return handle_; }
+  Handle* receive() { return &handle_; }
+
+ private:
+  const Gpu& gpu_;
+  Release release_;
+  Handle handle_ = {};
+};
+
+// Both need the context to be current. No bytes give a null handle.
+Owned<CUdeviceptr> allocate_on_device(const Gpu& gpu, uint64_t bytes, const char* purpose);
+Owned<void*> allocate_pinned(const Gpu& gpu, uint64_t bytes);
+
+}  // namespace apr::cuda

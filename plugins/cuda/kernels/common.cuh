@@ -1,0 +1,86 @@
+// Reductions and small functions that several kernels use.
+#pragma once
+
+#include <cmath>
+
+#include "plugins/cuda/kernels/ptx.cuh"
+
+namespace apr::cuda {
+
+constexpr unsigned kWholeWarp = 0xffffffff;
+
+__device__ __forceinline__ int thread_index() { return threadIdx.x; }
+__device__ __forceinline__ int thread_count() { return blockDim.x; }
+__device__ __forceinline__ int lane_index() { return threadIdx.x % kWarpSize; }
+__device__ __forceinline__ int warp_index() { return threadIdx.x / kWarpSize; }
+__device__ __forceinline__ int warp_count() { return blockDim.x / kWarpSize; }
+
+__device__ __forceinline__ Float4 load4(const float* address) { return *reinterpret_cast<const Float4*>(address); }
+__device__ __forceinline__ void store4(float* address, Float4 value) { *reinterpret_cast<Float4*>(address) = value; }
+
+__device__ __forceinline__ float sigmoid(float x) { return 1 / (1 + __expf(-x)); }
+__device__ __forceinline__ float silu(float x) { return x * sigmoid(x); }
+
+__device__ __forceinline__ float inverse_rms(float sum_of_squares, int count, float epsilon) {
+  return rsqrtf(sum_of_squares / count + epsilon);
+}
+
+// 32 columns of a product: the four lanes of a group each bring a piece of A's rows g and g + 8, and of B's column g.
+__device__ __forceinline__ void mma_pieces(float (&c)[4], const Piece& upper, const Piece& lower, const Piece& b) {
+  mma(c, {upper.word[0], lower.word[0], upper.word[1], lower.word[1]}, {b.word[0], b.word[1]});
+  mma(c, {upper.word[2], lower.word[2], upper.word[3], lower.word[3]}, {b.word[2], b.word[3]});
+}
+
+// Over each run of kLanes lanes. The whole warp calls these, and every lane gets its run's result.
+template <int kLanes = kWarpSize>
+__device__ __forceinline__ float warp_sum(float value) {
+#pragma unroll
+  for (int distance = kLanes / 2; distance > 0; distance /= 2) value += __shfl_xor_sync(kWholeWarp, value, distance);
+  return value;
+}
+
+template <int kLanes = kWarpSize, class T>
+__device__ __forceinline__ T warp_max(T value) {
+#pragma unroll
+  for (int distance = kLanes / 2; distance > 0; distance /= 2) {
+    value = max(value, __shfl_xor_sync(kWholeWarp, value, distance));
+  }
+  return value;
+}
+
+// A sum over the block, in two steps with a barrier between them. `per_warp` is in shared memory.
+__device__ __forceinline__ void offer_to_sum(float* per_warp, float value) {
+  value = warp_sum(value);
+  if (lane_index() == 0) per_warp[warp_index()] = value;
+}
+
+__device__ __forceinline__ float collect_sum(const float* per_warp) {
+  float sum = 0;
+  for (int warp = 0; warp < warp_count(); ++warp) sum += per_warp[warp];
+  return sum;
+}
+
+// True in the last of `blocks` blocks to get here, which then sees what they all wrote. It puts the counter back to 0.
+__device__ __forceinline__ bool is_last_block(int* counter, int blocks) {
+  __threadfence();
+  __syncthreads();
+  const bool last = thread_index() == 0 && atomicAdd(counter, 1) == blocks - 1;
+  if (last) {
+    *counter = 0;
+    __threadfence();
+  }
+  return __syncthreads_or(last);
+}
+
+// A score and its index as one integer that orders them: NaN first, then by score, then the lower index. Never 0.
+using Rank = unsigned long long;
+
+__device__ __forceinline__ Rank rank_of(float score, int index) {
+  const uint32_t bits = __float_as_uint(score + 0.0F);  // -0 becomes 0
+  const uint32_t ordered = isnan(score) ? ~0U : bits >> 31 ? ~bits : bits | 1U << 31;
+  return Rank{ordered} << 32 | ~static_cast<uint32_t>(index);
+}
+
+__device__ __forceinline__ int index_of(Rank rank) { return ~static_cast<uint32_t>(rank); }
+
+}  // namespace apr::cuda

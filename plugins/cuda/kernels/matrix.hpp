@@ -1,0 +1,83 @@
+// How a matrix lies in device memory.
+//
+// Rows are taken eight at a time (a tile) and columns 256 at a time (a span). One thread reads one row's span, in
+// 16-byte pieces. The pieces of a tile's rows are interleaved, so eight neighbouring threads read one 128-byte line:
+//
+//     tile:  span 0, span 1, ..., then one piece for each span that holds its eight trailers (Q6_K only)
+//     span:  piece 0 of rows 0-7, piece 1 of rows 0-7, ...
+//
+// A row's pieces are the headers of the span's GGUF blocks, packed together, and then their payloads. No bit moves
+// within a byte, so loading is a matter of copies. A row's last span may be short, and then has fewer pieces.
+#pragma once
+
+#include <apr/sdk/tensor_type.hpp>
+
+#include "plugins/cuda/kernels/vectors.hpp"
+
+namespace apr::cuda {
+
+using sdk::TensorType;
+
+constexpr int kTileRows = 8;
+constexpr int kSpanValues = 256;
+constexpr int kSliceValues = 16;  // no format changes its scale within a slice
+constexpr int kSpanSlices = kSpanValues / kSliceValues;
+
+// A GGUF block is a header, a payload of whole pieces, and a trailer.
+struct Packing {
+  int block_values;
+  int header_bytes;
+  int payload_bytes;
+  int trailer_bytes = 0;
+
+  // For one row of a span that has `values` columns.
+  APR_HOST_DEVICE constexpr int header_pieces(int values) const {
+    return divide_up(values / block_values * header_bytes, 16);
+  }
+  APR_HOST_DEVICE constexpr int payload_pieces(int values) const { return values / block_values * payload_bytes / 16; }
+  APR_HOST_DEVICE constexpr int pieces(int values) const { return header_pieces(values) + payload_pieces(values); }
+
+  // Where a tile's trailers start, and where it ends: at a whole 32-byte sector.
+  APR_HOST_DEVICE constexpr int first_trailer(int columns) const {
+    return kTileRows * (columns / kSpanValues * pieces(kSpanValues) + pieces(columns % kSpanValues));
+  }
+  APR_HOST_DEVICE constexpr int tile_pieces(int columns) const {
+    return first_trailer(columns) + (trailer_bytes ? round_up(columns / kSpanValues, 2) : 0);
+  }
+};
+
+// Floats count as blocks of one slice. A type that has no kernels gives blocks of no values.
+APR_HOST_DEVICE constexpr Packing packing_of(TensorType type) {
+  switch (type) {
+    case TensorType::f32: return {16, 0, 64};
+    case TensorType::f16:
+    case TensorType::bf16: return {16, 0, 32};
+    case TensorType::q8_0: return {32, 2, 32};
+    case TensorType::q4_0: return {32, 2, 16};
+    case TensorType::q5_0: return {32, 6, 16};
+    case TensorType::q5_1: return {32, 8, 16};
+    case TensorType::q4_k: return {256, 16, 128};
+    case TensorType::q5_k: return {256, 48, 128};
+    case TensorType::q6_k: return {256, 0, 208, 2};
+    default: return {};
+  }
+}
+
+// One matrix, or the first of a stack. Rows of zeros fill each matrix's last tile.
+struct Matrix {
+  const Piece* pieces;
+  TensorType type;
+  int rows;
+  int columns;
+  int tile_pieces;
+
+  APR_HOST_DEVICE int tiles() const { return divide_up(rows, kTileRows); }
+  APR_HOST_DEVICE int spans() const { return divide_up(columns, kSpanValues); }
+  APR_HOST_DEVICE const Piece* tile(int index) const { return pieces + int64_t{index} * tile_pieces; }
+  APR_HOST_DEVICE Matrix expert(int index) const { return {tile(index * tiles()), type, rows, columns, tile_pieces}; }
+  APR_HOST_DEVICE bool holds_floats() const {
+    return type == TensorType::f32 || type == TensorType::f16 || type == TensorType::bf16;
+  }
+};
+
+}  // namespace apr::cuda

@@ -1,0 +1,80 @@
+#include "plugins/cuda/queue.hpp"
+
+namespace apr::cuda {
+namespace {
+
+constexpr const char* kCopying = "copying memory";
+constexpr const char* kRecording = "recording a graph";
+constexpr const char* kRunning = "running the model";
+
+CUdeviceptr on_device(const void* address) { return reinterpret_cast<CUdeviceptr>(address); }
+
+}  // namespace
+
+Kernels::Kernels(const Gpu& gpu, std::span<const Fatbin> fatbins) {
+  for (const Fatbin& fatbin : fatbins) {
+    Owned<CUmodule>& module = modules_.emplace_back(gpu, driver().cuModuleUnload);
+    check(driver().cuModuleLoadData(module.receive(), fatbin.image), "loading kernels");
+    for (const char* name : fatbin.kernels) {
+      check(driver().cuModuleGetFunction(&functions_[name], module.get(), name), "loading kernels");
+    }
+  }
+}
+
+Queue::Queue(const Gpu& gpu, const Kernels& kernels)
+    : gpu_(gpu), kernels_(kernels), stream_(gpu, driver().cuStreamDestroy) {
+  check(driver().cuStreamCreate(stream_.receive(), CU_STREAM_NON_BLOCKING), "creating a stream");
+}
+
+Queue::~Queue() {
+  const Gpu::Current current(gpu_);
+  driver().cuStreamSynchronize(stream_.get());
+}
+
+void Queue::launch(const char* kernel, const Geometry& geometry, void* arguments, size_t argument_bytes) const {
+  void* extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, arguments, CU_LAUNCH_PARAM_BUFFER_SIZE, &argument_bytes,
+                   CU_LAUNCH_PARAM_END};
+  check(driver().cuLaunchKernel(kernels_[kernel], geometry.grid.x, geometry.grid.y, geometry.grid.z, geometry.threads,
+                                1, 1, geometry.shared_bytes, stream_.get(), nullptr, extra),
+        kRunning);
+}
+
+void Queue::upload(void* to, const void* from, size_t bytes) const {
+  check(driver().cuMemcpyHtoDAsync(on_device(to), from, bytes, stream_.get()), kCopying);
+}
+
+void Queue::download(void* to, const void* from, size_t bytes) const {
+  check(driver().cuMemcpyDtoHAsync(to, on_device(from), bytes, stream_.get()), kCopying);
+}
+
+void Queue::copy(void* to, const void* from, size_t bytes) const {
+  check(driver().cuMemcpyDtoDAsync(on_device(to), on_device(from), bytes, stream_.get()), kCopying);
+}
+
+void Queue::clear(void* to, size_t bytes) const {
+  check(driver().cuMemsetD8Async(on_device(to), 0, bytes, stream_.get()), "clearing memory");
+}
+
+Owned<CUgraphExec> Queue::record(const std::function<void()>& enqueue) const {
+  Owned<CUgraph> graph(gpu_, driver().cuGraphDestroy);
+  check(driver().cuStreamBeginCapture(stream_.get(), CU_STREAM_CAPTURE_MODE_THREAD_LOCAL), kRecording);
+  try {
+    enqueue();
+  } catch (...) {
+    driver().cuStreamEndCapture(stream_.get(), graph.receive());  // or the stream stays unusable
+    throw;
+  }
+  check(driver().cuStreamEndCapture(stream_.get(), graph.receive()), kRecording);
+
+  Owned<CUgraphExec> executable(gpu_, driver().cuGraphExecDestroy);
+  check(driver().cuGraphInstantiate(executable.receive(), graph.get(), 0), kRecording);
+  return executable;
+}
+
+void Queue::replay(const Owned<CUgraphExec>& graph) const {
+  check(driver().cuGraphLaunch(graph.get(), stream_.get()), kRunning);
+}
+
+void Queue::wait() const { check(driver().cuStreamSynchronize(stream_.get()), kRunning); }
+
+}  // namespace apr::cuda

@@ -1,0 +1,43 @@
+// Where everything of a session lies. The plan and the executor both take their sizes from here.
+#pragma once
+
+#include "plugins/cuda/network.hpp"
+
+namespace apr::cuda {
+
+// A micro-batch, laid out alike in pinned memory and on the device. The rows come last, so one copy takes as few as
+// there are.
+struct BatchBuffer {
+  LogitRequest* requests;
+  RowRange* runs;
+  Row* rows;
+
+  size_t bytes(int row_count) const {
+    return reinterpret_cast<uintptr_t>(rows) - reinterpret_cast<uintptr_t>(requests) + row_count * sizeof(Row);
+  }
+};
+
+struct SessionLayout {
+  // The addresses of the four allocations; all 0 to count.
+  struct Bases {
+    uint64_t kv = 0;
+    uint64_t state = 0;
+    uint64_t workspace = 0;
+    uint64_t pinned = 0;
+  };
+
+  SessionLayout(const sdk::Description& model, const sdk::Config& config, const Network& network, const Bases& bases);
+
+  // The device's row and the host's.
+  std::vector<sdk::Memory> memory_rows(const std::string& device_id, uint64_t weight_bytes) const;
+
+  SessionMemory device;
+  BatchBuffer device_batch;
+  size_t counter_bytes;
+  BatchBuffer host_batch;
+  HeadOutput host_output;
+
+  uint64_t kv_bytes, state_bytes, workspace_bytes, pinned_bytes;
+};
+
+}  // namespace apr::cuda

@@ -1,0 +1,49 @@
+// Gives each weight its place in one device allocation, and later brings them there.
+#pragma once
+
+#include <initializer_list>
+#include <vector>
+
+#include <apr/sdk/arena.hpp>
+#include <apr/sdk/weight_reader.hpp>
+
+#include "plugins/cuda/kernels/matrix.hpp"
+#include "plugins/cuda/queue.hpp"
+
+namespace apr::cuda {
+
+class WeightLayout {
+ public:
+  // Host memory that upload() uses twice over: once as the file has it, and once pinned.
+  static constexpr size_t kStagingBytes = size_t{4} << 20;
+
+  // Without a base it only counts.
+  explicit WeightLayout(uint64_t base = 0) : arena_(base) {}
+
+  // Throws APR_UNSUPPORTED for a type or a width that the kernels cannot read.
+  Matrix matrix(const sdk::Weight& weight);
+
+  // As float32, one after another. Null if the model has none of them.
+  const float* floats(std::initializer_list<sdk::Weight> weights);
+  const float* frequencies(const sdk::Rope& rope);
+
+  uint64_t bytes() const { return arena_.used(); }
+
+  void upload(const sdk::WeightReader& reader, const Gpu& gpu, const Kernels& kernels) const;
+
+ private:
+  template <class Source>
+  struct Placed {
+    Source source;
+    std::byte* address;
+  };
+
+  std::byte* take(uint64_t bytes, uint64_t alignment);
+
+  sdk::Arena arena_;
+  std::vector<Placed<sdk::Weight>> matrices_;
+  std::vector<Placed<sdk::Weight>> vectors_;
+  std::vector<Placed<sdk::Rope>> ropes_;
+};
+
+}  // namespace apr::cuda
