@@ -1,3 +1,4 @@
 if(APR_HAVE_CUDA)
   add_subdirectory(cuda)
+  add_subdirectory(cuda-moe)
 endif()

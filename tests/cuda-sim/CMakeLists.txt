@@ -26,7 +26,7 @@ function(apr_add_host_kernels name)
                                          -fsanitize=alignment -fsanitize-undefined-trap-on-error)
 endfunction()
 
-apr_add_host_kernels(apr_host_kernels kernels_dense.cpp)
+apr_add_host_kernels(apr_host_kernels kernels_dense.cpp kernels_experts.cpp)
 add_library(apr_cuda_sim_driver SHARED)
 target_link_libraries(apr_cuda_sim_driver PRIVATE apr_cuda_sim apr_host_kernels)
 target_link_options(apr_cuda_sim_driver PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
