@@ -140,6 +140,14 @@ struct Description {
   uint32_t vocabulary_size() const { return head.rows; }
   bool is_recurrent() const { return delta_net_layers != 0; }
 
+  // Every weight once, in the order of use: those that activations are multiplied by, and the small ones (norms,
+  // biases, convolution taps). An embedding that is only looked up, and RoPE's factors, are in neither list.
+  struct Weights {
+    std::vector<Weight> matrices;
+    std::vector<Weight> vectors;
+  };
+  Weights weights() const;
+
   // Bytes of the file that decoding one token reads.
   uint64_t weight_bytes_per_token() const;
 };

@@ -1,0 +1,210 @@
+#include "cpu/attention.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include <apr/sdk/failure.hpp>
+
+#include "cpu/arithmetic.hpp"
+
+namespace apr::cpu {
+namespace {
+
+// A decoding token's context is split so that many threads can share it. The split depends on the length alone, which
+// keeps results the same for any number of threads.
+constexpr uint32_t kMaxParts = 16;
+constexpr uint32_t kPartPositions = 256;
+
+constexpr uint32_t kMaxHeadWidth = 1024;
+
+}  // namespace
+
+AttentionLayers::AttentionLayers(const sdk::Description& model, const sdk::Config& config, sdk::Arena& arena)
+    : shape_(model.attention),
+      layer_count_(model.attention_layers),
+      group_(shape_.heads / shape_.kv_heads),
+      heads_per_task_(std::min(group_, kMaxQueries)),
+      padded_width_(round_up(shape_.head_width, kPanelRows)),
+      key_halves_(size_t{round_up(config.context_length, kPanelRows)} * shape_.head_width),
+      head_halves_(key_halves_ + size_t{config.context_length} * padded_width_),
+      cache_(arena.take<sdk::Half>(config.sequence_count, layer_count_, shape_.kv_heads, head_halves_)),
+      queries_(arena, config.batch_tokens, size_t{2} * shape_.query_width()),  // with room for gates
+      keys_(arena, config.batch_tokens, shape_.kv_width()),
+      values_(arena, config.batch_tokens, shape_.kv_width()),
+      rotations_(arena, config.batch_tokens, shape_.rope.width),
+      partials_(arena, size_t{config.batch_tokens + config.sequence_count * kMaxParts} * shape_.heads,
+                padded_width_ + kPanelRows),
+      mixed_(arena, config.batch_tokens, shape_.query_width()) {
+  if (shape_.head_width > kMaxHeadWidth) {
+    sdk::fail(APR_UNSUPPORTED, "attention heads wider than ", kMaxHeadWidth, " are not implemented on the CPU.");
+  }
+  places_.reserve(config.batch_tokens);
+  tasks_.reserve(config.batch_tokens + config.sequence_count * kMaxParts);
+}
+
+uint64_t AttentionLayers::kv_bytes_per_token(const sdk::Description& model) {
+  return uint64_t{model.attention_layers} * 2 * model.attention.kv_width() * sizeof(sdk::Half);
+}
+
+void AttentionLayers::begin(Worker& worker, const sdk::MicroBatch& batch) {
+  places_.clear();
+  tasks_.clear();
+  uint32_t partials = 0;
+  for (const sdk::Segment& segment : batch.segments) plan_tasks(segment, partials);
+
+  const std::vector<float>& frequencies = worker.weights.rope_frequencies();
+  worker.pool.for_each(places_.size(), [&](uint32_t row, uint32_t) {
+    for (size_t pair = 0; pair < frequencies.size(); ++pair) {
+      const float angle = static_cast<float>(places_[row].position) * frequencies[pair];
+      rotations_[row][pair] = std::cos(angle);
+      rotations_[row][frequencies.size() + pair] = std::sin(angle);
+    }
+  });
+}
+
+void AttentionLayers::plan_tasks(const sdk::Segment& segment, uint32_t& partials) {
+  const uint32_t length = segment.position + segment.row_count;
+  const uint32_t part_positions =
+      segment.row_count > 1 ? length : round_up(divide_up(length, kMaxParts), kPartPositions);
+  const uint32_t parts = divide_up(length, part_positions);
+  for (uint32_t i = 0; i < segment.row_count; ++i, partials += parts) {
+    places_.push_back({segment.sequence, segment.position + i, partials, parts});
+  }
+  const uint32_t rows_per_task = kMaxQueries / heads_per_task_;
+  for (uint32_t first = 0; first < segment.row_count; first += rows_per_task) {
+    const uint32_t count = std::min(rows_per_task, segment.row_count - first);
+    for (uint32_t part = 0; part < parts; ++part) {
+      const uint32_t end = std::min((part + 1) * part_positions, segment.position + first + count);
+      tasks_.push_back({segment.first_row + first, count, part, part * part_positions, end});
+    }
+  }
+}
+
+void AttentionLayers::run(Worker& worker, const sdk::Attention& block, const Activations& input, Rows stream) {
+  const Weights& weights = worker.weights;
+  const auto rows = static_cast<uint32_t>(places_.size());
+  worker.multiply({{weights.matrix(block.query), input, queries_, rows, nullptr, weights.vector(block.query_bias)},
+                   {weights.matrix(block.key), input, keys_, rows, nullptr, weights.vector(block.key_bias)},
+                   {weights.matrix(block.value), input, values_, rows, nullptr, weights.vector(block.value_bias)}});
+  worker.pool.for_each(rows, [&](uint32_t row, uint32_t) { store_row(worker, block, row); });
+
+  const uint32_t head_runs = divide_up(group_, heads_per_task_);
+  worker.pool.for_each(shape_.kv_heads * head_runs * tasks_.size(), [&](uint32_t index, uint32_t) {
+    const uint32_t run = index / tasks_.size();
+    attend(worker, block, tasks_[index % tasks_.size()], run / head_runs, run % head_runs * heads_per_task_);
+  });
+
+  worker.pool.for_each(rows, [&](uint32_t row, uint32_t) { merge_row(worker, block, row); });
+  worker.multiply(
+      {{.matrix = weights.matrix(block.output), .input = mixed_, .out = stream, .count = rows, .accumulate = true}});
+}
+
+void AttentionLayers::position_head(const Worker& worker, float* head, const sdk::Weight& norm, uint32_t row) const {
+  if (norm) worker.rms_norm(head, norm, head);
+  const size_t pairs = shape_.rope.width / 2;
+  const float* cosines = rotations_[row];
+  const float* sines = cosines + pairs;
+  const auto turn = [&](size_t pair, float& a, float& b) {
+    const float turned_a = a * cosines[pair] - b * sines[pair];
+    b = a * sines[pair] + b * cosines[pair];
+    a = turned_a;
+  };
+  if (shape_.rope.pairing == sdk::Rope::Pairing::halves) {
+    for (size_t pair = 0; pair < pairs; ++pair) turn(pair, head[pair], head[pairs + pair]);
+  } else {
+    for (size_t pair = 0; pair < pairs; ++pair) turn(pair, head[2 * pair], head[2 * pair + 1]);
+  }
+}
+
+// Makes a row's queries ready, and puts its keys and values in the cache.
+void AttentionLayers::store_row(const Worker& worker, const sdk::Attention& block, uint32_t row) {
+  const uint32_t width = shape_.head_width;
+  for (uint32_t head = 0; head < shape_.heads; ++head) {
+    position_head(worker, query_of(block, row, head), block.query_norm, row);
+    scale(query_of(block, row, head), 1 / std::sqrt(static_cast<float>(width)), width);
+  }
+  const uint32_t sequence = places_[row].sequence;
+  const uint32_t position = places_[row].position;
+  for (uint32_t head = 0; head < shape_.kv_heads; ++head) {
+    float* key = keys_[row] + head * width;
+    position_head(worker, key, block.key_norm, row);
+    sdk::Half halves[kMaxHeadWidth];
+    worker.kernels.to_halves(key, width, halves);
+    sdk::Half* panel = keys_of(sequence, block.cache_index, head) + size_t{position} / kPanelRows * kPanelRows * width;
+    for (uint32_t i = 0; i < width; ++i) panel[i * kPanelRows + position % kPanelRows] = halves[i];
+
+    sdk::Half* values = values_of(sequence, block.cache_index, head) + size_t{position} * padded_width_;
+    worker.kernels.to_halves(values_[row] + head * width, width, values);
+  }
+}
+
+// `first_head` counts within the group of `kv_head`.
+void AttentionLayers::attend(const Worker& worker, const sdk::Attention& block, const Task& task, uint32_t kv_head,
+                             uint32_t first_head) {
+  AttentionRange::Query queries[kMaxQueries];
+  uint32_t count = 0;
+  for (uint32_t row = task.first_row; row < task.first_row + task.row_count; ++row) {
+    for (uint32_t i = first_head; i < std::min(group_, first_head + heads_per_task_); ++i) {
+      const uint32_t head = kv_head * group_ + i;
+      float* out = partials_[size_t{places_[row].first_partial + task.part} * shape_.heads + head];
+      queries[count++] = {query_of(block, row, head), places_[row].position, out};
+    }
+  }
+  const uint32_t sequence = places_[task.first_row].sequence;
+  worker.kernels.attend({.queries = queries,
+                         .query_count = count,
+                         .keys = keys_of(sequence, block.cache_index, kv_head),
+                         .values = values_of(sequence, block.cache_index, kv_head),
+                         .head_width = shape_.head_width,
+                         .padded_width = padded_width_,
+                         .begin = task.begin,
+                         .end = task.end});
+}
+
+// Finishes the softmax over a row's parts, and makes the result ready for the output matrix.
+void AttentionLayers::merge_row(const Worker& worker, const sdk::Attention& block, uint32_t row) {
+  const Place& place = places_[row];
+  const uint32_t width = shape_.head_width;
+  for (uint32_t head = 0; head < shape_.heads; ++head) {
+    const auto part = [&](uint32_t i) { return partials_[size_t{place.first_partial + i} * shape_.heads + head]; };
+    float largest = part(0)[padded_width_];
+    for (uint32_t i = 1; i < place.partial_count; ++i) largest = std::max(largest, part(i)[padded_width_]);
+
+    float* out = mixed_[row] + head * width;
+    std::fill_n(out, width, 0.0F);
+    float total = 0;
+    for (uint32_t i = 0; i < place.partial_count; ++i) {
+      const float factor = std::exp(part(i)[padded_width_] - largest);
+      add_scaled(out, factor, part(i), width);
+      total += factor * part(i)[padded_width_ + 1];
+    }
+    scale(out, 1 / total, width);
+    if (block.gated) worker.kernels.multiply_by_sigmoid(out, query_of(block, row, head) + width, width);
+  }
+  worker.quantize(mixed_, row, quantization_for({block.output}));
+}
+
+void AttentionLayers::copy_kv(uint32_t from_sequence, uint32_t to_sequence, uint32_t positions) {
+  const size_t key_count = size_t{round_up(positions, kPanelRows)} * shape_.head_width;
+  for (uint32_t layer = 0; layer < layer_count_; ++layer) {
+    for (uint32_t head = 0; head < shape_.kv_heads; ++head) {
+      std::copy_n(keys_of(from_sequence, layer, head), key_count, keys_of(to_sequence, layer, head));
+      std::copy_n(values_of(from_sequence, layer, head), size_t{positions} * padded_width_,
+                  values_of(to_sequence, layer, head));
+    }
+  }
+}
+
+float* AttentionLayers::query_of(const sdk::Attention& block, uint32_t row, uint32_t head) const {
+  return queries_[row] + size_t{head} * shape_.head_width * (block.gated ? 2 : 1);
+}
+
+sdk::Half* AttentionLayers::keys_of(uint32_t sequence, uint32_t cache_index, uint32_t kv_head) const {
+  return cache_ + ((size_t{sequence} * layer_count_ + cache_index) * shape_.kv_heads + kv_head) * head_halves_;
+}
+
+sdk::Half* AttentionLayers::values_of(uint32_t sequence, uint32_t cache_index, uint32_t kv_head) const {
+  return keys_of(sequence, cache_index, kv_head) + key_halves_;
+}
+
+}  // namespace apr::cpu

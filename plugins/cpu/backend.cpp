@@ -1,0 +1,64 @@
+// The cpu plugin: every architecture, on kernels chosen when it runs.
+
+#include <apr/sdk/backend.hpp>
+
+#include "cpu/executor.hpp"
+#include "cpu/machine.hpp"
+
+namespace apr::cpu {
+namespace {
+
+// Beyond this the host is better off with all the logits.
+constexpr uint32_t kMaxTopK = 256;
+
+sdk::Device processor() { return {.id = "cpu", .name = processor_name() + " (" + choose_kernels().name + " kernels)"}; }
+
+sdk::Config with_threads(sdk::Config config) {
+  if (config.threads == 0) config.threads = usable_cores();
+  return config;
+}
+
+class Model final : public sdk::Model {
+ public:
+  Model(const sdk::Description& description, const sdk::WeightReader& reader, const sdk::Config& config)
+      : description_(description), config_(with_threads(config)), weights_(description, reader, config_) {}
+
+  sdk::Allocation create_executor() const override {
+    auto executor = std::make_unique<Executor>(description_, config_, weights_);
+    sdk::Memory memory = executor->memory();
+    memory.weights = weights_.bytes();
+    return {std::move(executor), processor(), {memory}};
+  }
+
+ private:
+  const sdk::Description& description_;
+  sdk::Config config_;
+  Weights weights_;
+};
+
+class Backend final : public sdk::Backend {
+ public:
+  std::vector<sdk::Device> devices() const override { return {processor()}; }
+
+  sdk::Plan plan(const sdk::Description& description, const sdk::Config& config) const override {
+    sdk::Memory memory = Executor::planned_memory(description, with_threads(config));
+    memory.weights = Weights::planned_bytes(description, config);
+    return {{memory}, AttentionLayers::kv_bytes_per_token(description), kMaxTopK};
+  }
+
+  std::unique_ptr<sdk::Model> load(const sdk::Description& description, const sdk::WeightReader& reader,
+                                   const sdk::Config& config) const override {
+    return std::make_unique<Model>(description, reader, config);
+  }
+
+  // One tile of inputs is as fast as more, and lets a cancellation through sooner. Experts see only their share of a
+  // micro-batch, so they need a larger one.
+  uint32_t batch_tokens(const sdk::Description& description) const override {
+    return std::holds_alternative<sdk::Swiglu>(description.layers[0].feed_forward) ? kMaxTileInputs : 512;
+  }
+};
+
+}  // namespace
+}  // namespace apr::cpu
+
+APR_EXPORT_BACKEND(apr::cpu::Backend)

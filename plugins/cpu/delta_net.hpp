@@ -1,0 +1,41 @@
+#pragma once
+
+#include "cpu/worker.hpp"
+
+namespace apr::cpu {
+
+// The gated delta-net layers of a session: their recurrent state, in float32, and their workspace.
+class DeltaNetLayers {
+ public:
+  DeltaNetLayers(const sdk::Description& model, const sdk::Config& config, sdk::Arena& arena);
+
+  static uint64_t state_bytes(const sdk::Description& model, const sdk::Config& config);
+
+  // Adds the block's result to the residual stream.
+  void run(Worker& worker, const sdk::DeltaNet& block, const sdk::MicroBatch& batch, const Activations& input,
+           Rows stream);
+
+  void copy_state(uint32_t from_slot, uint32_t to_slot);
+  void clear_state(uint32_t slot);
+
+ private:
+  // One head of one segment.
+  struct Task {
+    const Worker& worker;
+    const sdk::DeltaNet& block;
+    const sdk::MicroBatch& batch;
+    const sdk::Segment& segment;
+    uint32_t head;
+  };
+
+  void convolve(const Task& task);
+  void recur(const Task& task);
+  float* state_of(uint32_t slot, const sdk::DeltaNet& block) const;
+
+  sdk::DeltaNetShape shape_;
+  Rows slots_;  // each [layer][history, then a matrix for each value head]
+  Rows qkv_, gates_, alphas_, betas_;
+  Activations mixed_;
+};
+
+}  // namespace apr::cpu

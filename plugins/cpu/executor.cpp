@@ -1,0 +1,136 @@
+#include "cpu/executor.hpp"
+
+#include <algorithm>
+
+#include "cpu/machine.hpp"
+
+namespace apr::cpu {
+namespace {
+
+// Rows of logits computed at once: enough to share a pass over the head, and few because each is large.
+constexpr uint32_t kLogitRows = 16;
+
+Quantization input_for(const sdk::Attention& block) { return quantization_for({block.query, block.key, block.value}); }
+Quantization input_for(const sdk::DeltaNet& block) {
+  return quantization_for({block.qkv, block.gate, block.alpha, block.beta});
+}
+Quantization input_for(const sdk::Swiglu& block) { return quantization_for({block.gate, block.up}); }
+
+Quantization input_for(const sdk::RoutedExperts& block) {
+  return std::max({quantization_for({block.router, block.shared_gate}), input_for(block.experts),
+                   block.shared ? input_for(*block.shared) : Quantization::none});
+}
+
+// Padding around the KV cache and the state counts as workspace.
+sdk::Memory by_purpose(const sdk::Description& model, const sdk::Config& config, uint64_t bytes) {
+  sdk::Memory memory{.kv = AttentionLayers::kv_bytes_per_token(model) * config.context_length * config.sequence_count,
+                     .state = DeltaNetLayers::state_bytes(model, config)};
+  memory.workspace = bytes - memory.kv - memory.state;
+  return memory;
+}
+
+}  // namespace
+
+Executor::Layout::Layout(const sdk::Description& model, const sdk::Config& config, sdk::Arena arena)
+    : attention(model, config, arena),
+      delta_net(model, config, arena),
+      feed_forward(model, config, arena),
+      scratch(model, config, arena),
+      stream(arena, config.batch_tokens, model.width),
+      normed(arena, config.batch_tokens, model.width),
+      logits(arena, std::min(kLogitRows, config.batch_tokens), model.vocabulary_size()),
+      bytes(arena.used()) {}
+
+Executor::Executor(const sdk::Description& model, const sdk::Config& config, const Weights& weights)
+    : model_(model),
+      config_(config),
+      pages_(Layout(model, config, sdk::Arena()).bytes),
+      layout_(model, config, pages_.arena()),
+      worker_(weights, choose_kernels(), config.threads, model.norm_epsilon, layout_.scratch) {}
+
+sdk::Memory Executor::planned_memory(const sdk::Description& model, const sdk::Config& config) {
+  return by_purpose(model, config, Layout(model, config, sdk::Arena()).bytes);
+}
+
+sdk::Memory Executor::memory() const { return by_purpose(model_, config_, pages_.bytes()); }
+
+void Executor::forward(const sdk::MicroBatch& batch) {
+  auto rows = static_cast<uint32_t>(batch.tokens.size());
+  const auto tap = [&](uint32_t layer, uint32_t block) {
+    if (batch.tap) (*batch.tap)(layer, block, {layout_.stream.values, size_t{rows} * model_.width});
+  };
+
+  layout_.attention.begin(worker_, batch);
+  worker_.pool.for_each(rows, [&](uint32_t row, uint32_t thread) {
+    worker_.weights.embed(batch.tokens[row], worker_.scratch(thread), layout_.stream[row]);
+  });
+  tap(0, APR_BLOCK_EMBEDDING);
+
+  for (uint32_t index = 0; index < model_.layers.size(); ++index) {
+    mix(model_.layers[index], batch);
+    tap(index, APR_BLOCK_MIXER);
+    // After the last mixer no row affects another, so only those with outputs go on.
+    if (index + 1 == model_.layers.size() && !batch.tap) rows = keep_output_rows(batch);
+    if (rows != 0) feed_forward(model_.layers[index], rows);
+    tap(index, APR_BLOCK_FEED_FORWARD);
+  }
+  if (batch.tap) keep_output_rows(batch);
+  write_outputs(batch.outputs);
+}
+
+void Executor::normalize(const sdk::Weight& scale, uint32_t rows, Quantization quantization) {
+  worker_.pool.for_each(rows, [&](uint32_t row, uint32_t) {
+    worker_.rms_norm(layout_.stream[row], scale, layout_.normed[row]);
+    worker_.quantize(layout_.normed, row, quantization);
+  });
+}
+
+void Executor::mix(const sdk::Layer& layer, const sdk::MicroBatch& batch) {
+  normalize(layer.mixer_norm, batch.tokens.size(),
+            std::visit([](const auto& block) { return input_for(block); }, layer.mixer));
+  if (const auto* attention = std::get_if<sdk::Attention>(&layer.mixer)) {
+    layout_.attention.run(worker_, *attention, layout_.normed, layout_.stream);
+  } else {
+    layout_.delta_net.run(worker_, std::get<sdk::DeltaNet>(layer.mixer), batch, layout_.normed, layout_.stream);
+  }
+}
+
+void Executor::feed_forward(const sdk::Layer& layer, uint32_t rows) {
+  const auto run = [&](const auto& block) {
+    normalize(layer.feed_forward_norm, rows, input_for(block));
+    layout_.feed_forward.run(worker_, block, layout_.normed, rows, layout_.stream);
+  };
+  std::visit(run, layer.feed_forward);
+}
+
+// Moves the rows that have outputs to the front of the stream, and returns their number.
+uint32_t Executor::keep_output_rows(const sdk::MicroBatch& batch) {
+  uint32_t kept = 0;
+  for (const sdk::Output& output : batch.outputs) {
+    if (output.row != kept) std::copy_n(layout_.stream[output.row], model_.width, layout_.stream[kept]);
+    ++kept;
+  }
+  return kept;
+}
+
+void Executor::write_outputs(std::span<const sdk::Output> outputs) {
+  if (outputs.empty()) return;
+  normalize(model_.output_norm, outputs.size(), quantization_for({model_.head}));
+  for (size_t first = 0; first < outputs.size(); first += kLogitRows) {
+    const auto count = static_cast<uint32_t>(std::min<size_t>(kLogitRows, outputs.size() - first));
+    worker_.multiply({{worker_.weights.matrix(model_.head), layout_.normed.from(first), layout_.logits, count}});
+    worker_.pool.for_each(count, [&](uint32_t row, uint32_t) {
+      sdk::write_output({layout_.logits[row], layout_.logits.width}, outputs[first + row]);
+    });
+  }
+}
+
+void Executor::copy_kv(uint32_t from_sequence, uint32_t to_sequence, uint32_t positions) {
+  layout_.attention.copy_kv(from_sequence, to_sequence, positions);
+}
+
+void Executor::copy_state(uint32_t from_slot, uint32_t to_slot) { layout_.delta_net.copy_state(from_slot, to_slot); }
+
+void Executor::clear_state(uint32_t slot) { layout_.delta_net.clear_state(slot); }
+
+}  // namespace apr::cpu

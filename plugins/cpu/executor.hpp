@@ -1,0 +1,51 @@
+#pragma once
+
+#include "cpu/attention.hpp"
+#include "cpu/delta_net.hpp"
+#include "cpu/feed_forward.hpp"
+
+namespace apr::cpu {
+
+// The forward pass of a session, and all the memory that it holds apart from the weights.
+class Executor final : public sdk::Executor {
+ public:
+  Executor(const sdk::Description& model, const sdk::Config& config, const Weights& weights);
+
+  // Both leave `weights` at 0.
+  static sdk::Memory planned_memory(const sdk::Description& model, const sdk::Config& config);
+  sdk::Memory memory() const;
+
+  void forward(const sdk::MicroBatch& batch) override;
+  void copy_kv(uint32_t from_sequence, uint32_t to_sequence, uint32_t positions) override;
+  void copy_state(uint32_t from_slot, uint32_t to_slot) override;
+  void clear_state(uint32_t slot) override;
+
+ private:
+  // Built once without memory, to count the bytes, and once with it.
+  struct Layout {
+    Layout(const sdk::Description& model, const sdk::Config& config, sdk::Arena arena);
+
+    AttentionLayers attention;
+    DeltaNetLayers delta_net;
+    FeedForwardLayers feed_forward;
+    Worker::Scratch scratch;
+    Rows stream;
+    Activations normed;
+    Rows logits;
+    uint64_t bytes;
+  };
+
+  void normalize(const sdk::Weight& scale, uint32_t rows, Quantization quantization);
+  void mix(const sdk::Layer& layer, const sdk::MicroBatch& batch);
+  void feed_forward(const sdk::Layer& layer, uint32_t rows);
+  uint32_t keep_output_rows(const sdk::MicroBatch& batch);
+  void write_outputs(std::span<const sdk::Output> outputs);
+
+  const sdk::Description& model_;
+  const sdk::Config& config_;
+  Pages pages_;
+  Layout layout_;
+  Worker worker_;
+};
+
+}  // namespace apr::cpu

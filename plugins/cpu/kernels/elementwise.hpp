@@ -1,0 +1,92 @@
+// Kernels over one row of activations.
+#pragma once
+
+#include "cpu/kernels/kernels.hpp"
+#include "cpu/kernels/simd.hpp"
+
+namespace apr::cpu::APR_ISA {
+
+template <class V>
+APR_INLINE V sigmoid(V x) {
+  return 1 / (1 + exp(-x));
+}
+
+inline float dot(const float* a, const float* b, uint32_t count) {
+  Floats sums[4] = {};
+  uint32_t i = 0;
+  for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
+    APR_UNROLL for (int v = 0; v < 4; ++v) sums[v] += load_floats(a + i + v * kLanes) * load_floats(b + i + v * kLanes);
+  }
+  float sum = lane_sum(sums[0] + sums[1] + sums[2] + sums[3]);
+  for (; i < count; ++i) sum += a[i] * b[i];
+  return sum;
+}
+
+inline float sum_of_squares(const float* values, uint32_t count) { return dot(values, values, count); }
+
+inline void multiply_by_silu(float* values, const float* gates, uint32_t count) {
+  for_each_vector(count, [&]<class V>(uint32_t i, V) {
+    const V gate = load<V>(gates + i);
+    store(values + i, load<V>(values + i) * gate * sigmoid(gate));
+  });
+}
+
+inline void multiply_by_sigmoid(float* values, const float* gates, uint32_t count) {
+  for_each_vector(
+      count, [&]<class V>(uint32_t i, V) { store(values + i, load<V>(values + i) * sigmoid(load<V>(gates + i))); });
+}
+
+inline void to_halves(const float* values, uint32_t count, sdk::Half* halves) {
+  uint32_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) store_halves(halves + i, load_floats(values + i));
+  if (i == count) return;
+  Floats rest{};
+  sdk::Half converted[kLanes];
+  __builtin_memcpy(&rest, values + i, (count - i) * sizeof(float));
+  store_halves(converted, rest);
+  __builtin_memcpy(halves + i, converted, (count - i) * sizeof(sdk::Half));
+}
+
+// Compared as integers, NaN is the largest of all. So it reaches the scale, and from there the logits.
+APR_INLINE float largest_magnitude(const float* values, uint32_t count) {
+  Ints peaks{};
+  for (uint32_t i = 0; i < count; i += kLanes) peaks = maximum(peaks, load<Ints>(values + i) & 0x7fffffff);
+  int32_t peak = 0;
+  APR_UNROLL for (int i = 0; i < kLanes; ++i) peak = maximum(peak, peaks[i]);
+  return load<float>(&peak);
+}
+
+APR_INLINE void quantize_group(const float* values, float magnitude, uint32_t group, Chunk& chunk) {
+  const float inverse = magnitude > 1e-30F ? 127 / magnitude : 0;
+  int16_t pair_sums[16];
+  APR_UNROLL for (int i = 0; i < 32; i += 4 * kLanes) {
+    const auto scaled = [&](int v) { return load_floats(values + i + v * kLanes) * inverse; };
+    const Words quants = round_to_bytes(scaled(0), scaled(1), scaled(2), scaled(3));
+    store(chunk.quants + 32 * group + i, quants);
+    store(pair_sums + i / 2, dot_bytes(Words{} + 0x01010101, quants));
+  }
+  int sum = 0;
+  APR_UNROLL for (int i = 0; i < 4; ++i) {
+    const int16_t* pairs = pair_sums + i / 2 * 8 + i % 2;
+    const int lane = pairs[0] + pairs[2] + pairs[4] + pairs[6];
+    chunk.centring[2 * group + i / 2][i % 2] = static_cast<int16_t>(-32 * lane);
+    sum += lane;
+  }
+  chunk.scales[group] = magnitude / 127;
+  chunk.sums[group] = magnitude / 127 * static_cast<float>(sum);
+  chunk.quant_sums[group] = static_cast<int16_t>(sum);
+}
+
+inline void quantize(const float* values, uint32_t count, Quantization quantization, Chunk* chunks) {
+  float magnitude = 0;
+  for (uint32_t i = 0; i < count; i += 32) {
+    if (quantization == Quantization::per_group) {
+      magnitude = largest_magnitude(values + i, 32);
+    } else if (i % kChunkValues == 0) {
+      magnitude = largest_magnitude(values + i, kChunkValues);
+    }
+    quantize_group(values + i, magnitude, i / 32 % 8, chunks[i / kChunkValues]);
+  }
+}
+
+}  // namespace apr::cpu::APR_ISA

@@ -1,0 +1,61 @@
+// The two recurrent parts of a gated delta net, a token at a time.
+#pragma once
+
+#include "cpu/kernels/elementwise.hpp"
+
+namespace apr::cpu::APR_ISA {
+
+inline void convolve(const ConvolutionStep& step) {
+  for_each_vector(step.count, [&]<class V>(uint32_t i, V) {
+    V later = load<V>(step.channels + i);
+    V sum = later * load<V>(step.taps + (step.tap_count - 1) * step.stride + i);
+    for (uint32_t tap = step.tap_count - 1; tap-- > 0;) {
+      float* slot = step.history + tap * step.stride + i;
+      const V past = load<V>(slot);
+      sum += past * load<V>(step.taps + tap * step.stride + i);
+      store(slot, later);
+      later = past;
+    }
+    store(step.channels + i, sum * sigmoid(sum));
+  });
+}
+
+// Updates the state for kVectors vectors of values, from value `first` on. That strip of the state is contiguous,
+// [key][values], so the second pass over it finds it in the first-level cache.
+template <class V, int kVectors>
+APR_INLINE void update_strip(const DeltaStep& step, uint32_t first, float key_dot_query) {
+  constexpr int kEach = sizeof(V) / sizeof(float);
+  float* strip = step.state + size_t{first} * step.width;
+  V recalled[kVectors] = {};  // state . key
+  V answered[kVectors] = {};  // state . query
+  for (size_t k = 0; k < step.width; ++k) {
+    prefetch_ahead<kVectors * sizeof(V)>(strip + k * kVectors * kEach);
+    APR_UNROLL for (int v = 0; v < kVectors; ++v) {
+      const V held = load<V>(strip + (k * kVectors + v) * kEach);
+      recalled[v] += held * step.key[k];
+      answered[v] += held * step.query[k];
+    }
+  }
+  V delta[kVectors];
+  APR_UNROLL for (int v = 0; v < kVectors; ++v) {
+    delta[v] = step.beta * (load<V>(step.value + first + v * kEach) - step.decay * recalled[v]);
+    store(step.out + first + v * kEach, step.decay * answered[v] + delta[v] * key_dot_query);
+  }
+  for (size_t k = 0; k < step.width; ++k) {
+    const float key = step.key[k];
+    APR_UNROLL for (int v = 0; v < kVectors; ++v) {
+      float* held = strip + (k * kVectors + v) * kEach;
+      store(held, step.decay * load<V>(held) + delta[v] * key);
+    }
+  }
+}
+
+inline void delta_step(const DeltaStep& given) {
+  const DeltaStep step = given;  // a copy, which no store to the state can alias
+  const float key_dot_query = dot(step.key, step.query, step.width);
+  uint32_t first = 0;
+  for (; first + 4 * kLanes <= step.width; first += 4 * kLanes) update_strip<Floats, 4>(step, first, key_dot_query);
+  for (; first < step.width; ++first) update_strip<float, 1>(step, first, key_dot_query);
+}
+
+}  // namespace apr::cpu::APR_ISA

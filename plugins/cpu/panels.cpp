@@ -1,0 +1,115 @@
+#include "cpu/panels.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include <apr/sdk/blocks.hpp>
+
+namespace apr::cpu {
+namespace {
+
+using namespace sdk;
+
+// The same place in each row of a panel.
+class Cursor {
+ public:
+  Cursor(const std::byte* rows, uint32_t row_count, size_t row_bytes) {
+    for (uint32_t row = 0; row < kPanelRows; ++row) rows_[row] = rows + std::min(row, row_count - 1) * row_bytes;
+  }
+
+  void advance(size_t bytes) { position_ += bytes; }
+
+  template <class T>
+  T at(uint32_t row, size_t offset) const {
+    T value;
+    std::memcpy(&value, rows_[row] + position_ + offset, sizeof value);
+    return value;
+  }
+
+  template <class T>
+  void gather(size_t offset, T (&to)[kPanelRows]) const {
+    for (uint32_t row = 0; row < kPanelRows; ++row) to[row] = at<T>(row, offset);
+  }
+
+  template <size_t kCount>
+  void interleave(size_t offset, Lanes (&to)[kCount]) const {
+    for (size_t i = 0; i + 4 <= kCount; i += 4) {
+      for (uint32_t row = 0; row < kPanelRows; row += 4) transpose_four(offset + 4 * i, row, to + i);
+    }
+    for (size_t i = kCount / 4 * 4; i < kCount; ++i) gather(offset + 4 * i, to[i].rows);
+  }
+
+  // Moves bit 4s + b of each row's word to bit s of byte b.
+  void regroup_bits(size_t offset, Lanes& to) const {
+    gather(offset, to.rows);
+    for (uint32_t& word : to.rows) {
+      uint32_t regrouped = 0;
+      for (int step = 0; step < 8; ++step) regrouped |= ((word >> 4 * step & 15) * 0x00204081 & 0x01010101) << step;
+      word = regrouped;
+    }
+  }
+
+ private:
+  void transpose_four(size_t offset, uint32_t row, Lanes* to) const {
+    using Quad = uint32_t __attribute__((vector_size(16)));
+    const Quad a = at<Quad>(row, offset), b = at<Quad>(row + 1, offset);
+    const Quad c = at<Quad>(row + 2, offset), d = at<Quad>(row + 3, offset);
+    const Quad ab_low = __builtin_shufflevector(a, b, 0, 4, 1, 5), ab_high = __builtin_shufflevector(a, b, 2, 6, 3, 7);
+    const Quad cd_low = __builtin_shufflevector(c, d, 0, 4, 1, 5), cd_high = __builtin_shufflevector(c, d, 2, 6, 3, 7);
+    const Quad columns[] = {
+        __builtin_shufflevector(ab_low, cd_low, 0, 1, 4, 5), __builtin_shufflevector(ab_low, cd_low, 2, 3, 6, 7),
+        __builtin_shufflevector(ab_high, cd_high, 0, 1, 4, 5), __builtin_shufflevector(ab_high, cd_high, 2, 3, 6, 7)};
+    for (int i = 0; i < 4; ++i) std::memcpy(&to[i].rows[row], &columns[i], sizeof(Quad));
+  }
+
+  std::array<const std::byte*, kPanelRows> rows_;
+  size_t position_ = 0;
+};
+
+// Fills each field that the panel's block has from the field of the same name in the file's.
+template <class Block, class Panel>
+void pack_block(const Cursor& from, Panel& to) {
+  static_assert(sizeof(Panel) == kPanelRows * sizeof(Block));
+  from.gather(offsetof(Block, scale), to.scale);
+  if constexpr (requires { to.offset; }) from.gather(offsetof(Block, offset), to.offset);
+  if constexpr (requires { to.minimum_scale; }) from.gather(offsetof(Block, minimum_scale), to.minimum_scale);
+  if constexpr (requires { to.groups; }) from.interleave(offsetof(Block, groups), to.groups);
+  if constexpr (requires { to.group_scales; }) from.interleave(offsetof(Block, group_scales), to.group_scales);
+  if constexpr (requires { to.quants; }) from.interleave(offsetof(Block, quants), to.quants);
+  if constexpr (requires { to.nibbles; }) from.interleave(offsetof(Block, nibbles), to.nibbles);
+  if constexpr (requires { to.high_bits[0]; }) from.interleave(offsetof(Block, high_bits), to.high_bits);
+  if constexpr (requires { to.high_bits.rows; }) from.regroup_bits(offsetof(Block, high_bits), to.high_bits);
+}
+
+template <class Block, class Panel = Block[kPanelRows]>
+void pack(Cursor from, size_t row_bytes, std::byte* panel) {
+  auto* to = reinterpret_cast<Panel*>(panel);
+  for (size_t i = 0; i < row_bytes / sizeof(Block); ++i, from.advance(sizeof(Block))) {
+    if constexpr (std::is_array_v<Panel>) {
+      from.gather(0, to[i]);
+    } else {
+      pack_block<Block>(from, to[i]);
+    }
+  }
+}
+
+}  // namespace
+
+void pack_panel(TensorType type, const std::byte* rows, uint32_t row_count, size_t row_bytes, std::byte* panel) {
+  const Cursor from(rows, row_count, row_bytes);
+  switch (type) {
+    case TensorType::f32: return pack<float>(from, row_bytes, panel);
+    case TensorType::f16: return pack<Half>(from, row_bytes, panel);
+    case TensorType::bf16: return pack<BFloat16>(from, row_bytes, panel);
+    case TensorType::q8_0: return pack<BlockQ8_0, PanelQ8_0>(from, row_bytes, panel);
+    case TensorType::q4_0: return pack<BlockQ4_0, PanelQ4_0>(from, row_bytes, panel);
+    case TensorType::q5_0: return pack<BlockQ5_0, PanelQ5_0>(from, row_bytes, panel);
+    case TensorType::q5_1: return pack<BlockQ5_1, PanelQ5_1>(from, row_bytes, panel);
+    case TensorType::q4_k: return pack<BlockQ4_K, PanelQ4_K>(from, row_bytes, panel);
+    case TensorType::q5_k: return pack<BlockQ5_K, PanelQ5_K>(from, row_bytes, panel);
+    case TensorType::q6_k: return pack<BlockQ6_K, PanelQ6_K>(from, row_bytes, panel);
+  }
+}
+
+}  // namespace apr::cpu

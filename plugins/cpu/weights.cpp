@@ -1,0 +1,101 @@
+#include "cpu/weights.hpp"
+
+#include <algorithm>
+
+#include "cpu/arithmetic.hpp"
+#include "cpu/panels.hpp"
+#include "cpu/thread_pool.hpp"
+
+namespace apr::cpu {
+namespace {
+
+// Read at once while packing: small enough to still be in the second-level cache when it is packed.
+constexpr uint64_t kSlabBytes = 192 << 10;
+
+}  // namespace
+
+std::vector<Weights::Slot> Weights::lay_out(const sdk::Description& model, const sdk::Config& config,
+                                            sdk::Arena& arena) {
+  std::vector<Slot> slots;
+  const auto slot = [&](const sdk::Weight& weight) -> Slot& {
+    slots.resize(std::max(slots.size(), slot_of(weight) + 1));
+    return slots[slot_of(weight)];
+  };
+  const sdk::Description::Weights all = model.weights();
+  for (const sdk::Weight& weight : all.vectors) slot(weight).vector = arena.take<float>(weight.rows, weight.columns);
+  for (const sdk::Weight& weight : all.matrices) {
+    Matrix& matrix = slot(weight).matrix = {weight.type, weight.columns, weight.rows, weight.row_bytes()};
+    matrix.packed = !config.from_mapping;
+    matrix.expert_stride = matrix.packed ? round_up(weight.rows, kPanelRows) * matrix.row_bytes : weight.expert_stride;
+    if (matrix.packed) matrix.data = arena.take<std::byte>(weight.experts, matrix.expert_stride);
+  }
+  return slots;
+}
+
+uint64_t Weights::planned_bytes(const sdk::Description& model, const sdk::Config& config) {
+  sdk::Arena counter;
+  lay_out(model, config, counter);
+  return counter.used();
+}
+
+Weights::Weights(const sdk::Description& model, const sdk::WeightReader& reader, const sdk::Config& config)
+    : embedding_(model.embedding),
+      reader_(reader),
+      pages_(planned_bytes(model, config)),
+      rope_frequencies_(reader.frequencies(model.attention.rope)) {
+  sdk::Arena arena = pages_.arena();
+  slots_ = lay_out(model, config, arena);
+
+  const sdk::Description::Weights all = model.weights();
+  for (const sdk::Weight& weight : all.vectors) {
+    const std::vector<float> values = reader.floats(weight);
+    float* transposed = slots_[slot_of(weight)].vector;
+    for (size_t row = 0; row < weight.rows; ++row) {
+      for (size_t column = 0; column < weight.columns; ++column) {
+        transposed[column * weight.rows + row] = values[row * weight.columns + column];
+      }
+    }
+  }
+  if (config.from_mapping) {
+    for (const sdk::Weight& weight : all.matrices) slots_[slot_of(weight)].matrix.data = reader.map(weight);
+  } else {
+    pack_matrices(all.matrices, config.threads);
+  }
+}
+
+void Weights::pack_matrices(const std::vector<sdk::Weight>& matrices, uint32_t threads) {
+  uint64_t total_bytes = 0;
+  for (const sdk::Weight& weight : matrices) total_bytes += weight.bytes();
+
+  ThreadPool pool(threads);
+  std::vector<std::vector<std::byte>> slabs(threads);
+  uint64_t done_bytes = 0;
+  for (const sdk::Weight& weight : matrices) {
+    const Matrix& packed = matrix(weight);
+    const auto slab_rows = static_cast<uint32_t>(round_up(divide_up(kSlabBytes, packed.row_bytes), kPanelRows));
+    const uint32_t slabs_each = divide_up(weight.rows, slab_rows);
+    pool.for_each(weight.experts * slabs_each, [&](uint32_t index, uint32_t thread) {
+      const uint32_t expert = index / slabs_each;
+      const uint32_t first_row = index % slabs_each * slab_rows;
+      const sdk::Weight rows = weight.expert(expert).slice(first_row, std::min(slab_rows, weight.rows - first_row));
+      std::vector<std::byte>& slab = slabs[thread];
+      slab.resize(std::max<size_t>(slab.size(), rows.bytes()));
+      reader_.read(rows, slab.data());
+
+      auto* panels = const_cast<std::byte*>(packed.expert(expert).data) + first_row * packed.row_bytes;
+      for (uint32_t row = 0; row < rows.rows; row += kPanelRows) {
+        const size_t offset = row * packed.row_bytes;
+        pack_panel(weight.type, &slab[offset], std::min(kPanelRows, rows.rows - row), packed.row_bytes,
+                   panels + offset);
+      }
+    });
+    reader_.report_progress(done_bytes += weight.bytes(), total_bytes);
+  }
+}
+
+void Weights::embed(int32_t token, std::byte* scratch, float* out) const {
+  reader_.read(embedding_.slice(token, 1), scratch);
+  sdk::dequantize(embedding_.type, scratch, {out, embedding_.columns});
+}
+
+}  // namespace apr::cpu

@@ -1,0 +1,98 @@
+// What every block computes with: threads, kernels, weights and the matrix product that joins them.
+#pragma once
+
+#include <initializer_list>
+#include <span>
+#include <vector>
+
+#include "cpu/kernels/kernels.hpp"
+#include "cpu/thread_pool.hpp"
+#include "cpu/weights.hpp"
+
+namespace apr::cpu {
+
+// Rows of floats in the workspace.
+struct Rows {
+  float* values = nullptr;
+  size_t width = 0;
+
+  Rows() = default;
+  Rows(float* start, size_t row_width) : values(start), width(row_width) {}
+  Rows(sdk::Arena& arena, size_t count, size_t row_width) : Rows(arena.take<float>(count, row_width), row_width) {}
+
+  float* operator[](size_t row) const { return values + row * width; }
+  Rows from(size_t row) const { return {(*this)[row], width}; }
+};
+
+// Rows that matrices multiply: as floats and, after Worker::quantize(), as int8.
+struct Activations : Rows {
+  Chunk* chunks = nullptr;
+
+  Activations() = default;
+  Activations(sdk::Arena& arena, size_t count, size_t row_width);
+
+  Chunk* chunks_of(size_t row) const;
+  Activations from(size_t row) const;
+};
+
+// For each of `count` rows: out = matrix . input, with whichever of the extras are set.
+struct Product {
+  Matrix matrix;
+  Activations input;
+  Rows out;
+  uint32_t count;
+  const uint32_t* input_rows = nullptr;  // which rows of the input; by default the first `count`
+  const float* bias = nullptr;
+  Matrix gate;              // the result is multiplied by silu(gate . input)
+  bool accumulate = false;  // the result is added to `out`
+};
+
+// How activations must be prepared to serve all of these.
+Quantization quantization_for(std::initializer_list<sdk::Weight> matrices);
+
+class Worker {
+ public:
+  // Each thread's own memory.
+  struct Scratch {
+    Scratch(const sdk::Description& model, const sdk::Config& config, sdk::Arena& arena);
+
+    size_t bytes_each;
+    std::byte* start;
+  };
+
+  Worker(const Weights& model_weights, const Kernels& chosen_kernels, uint32_t threads, float norm_epsilon,
+         Scratch scratch);
+
+  const Weights& weights;
+  const Kernels& kernels;
+  const float epsilon;
+  ThreadPool pool;
+
+  // Computes the products in one parallel loop.
+  void multiply(std::span<const Product> products);
+  void multiply(std::initializer_list<Product> products) { multiply({products.begin(), products.size()}); }
+
+  // These run on the calling thread.
+  void quantize(const Activations& rows, size_t row, Quantization quantization) const;
+  void rms_norm(const float* values, const sdk::Weight& scale, float* out) const;
+
+  // Room for a stored row of the embedding, or for a panel.
+  std::byte* scratch(uint32_t thread) const { return scratch_.start + thread * scratch_.bytes_each; }
+
+ private:
+  // How one product is cut into tasks: each some panels times some inputs.
+  struct Cut {
+    uint32_t end_task;  // counted over all the products
+    uint32_t rows_each;
+    uint32_t inputs_each;
+  };
+
+  void run_task(const Product& product, const Cut& cut, uint32_t index, uint32_t thread) const;
+  void multiply_panel(const Matrix& matrix, uint32_t first_row, std::span<const Input> inputs, float* tile,
+                      uint32_t thread) const;
+
+  Scratch scratch_;
+  std::vector<Cut> cuts_;
+};
+
+}  // namespace apr::cpu
