@@ -40,6 +40,8 @@ bool JsonNode::is_text() const { return value_ && value_->is_string(); }
 
 bool JsonNode::is_array() const { return value_ && value_->is_array(); }
 
+bool JsonNode::is_object() const { return value_ && value_->is_object(); }
+
 JsonNode JsonNode::operator[](std::string_view key) const {
   if (value_ && !value_->is_object()) fail_expected("an object");
   const Json* member = value_ && value_->contains(key) ? &value_->at(key) : nullptr;
@@ -85,6 +87,8 @@ uint64_t JsonNode::whole(uint64_t least, uint64_t most) const {
   }
   return value_->get<uint64_t>();
 }
+
+std::string JsonNode::dump() const { return value_ ? dump_json(*value_) : "null"; }
 
 std::string JsonNode::describe() const {
   constexpr size_t kMaxShown = 200;

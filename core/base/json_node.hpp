@@ -26,6 +26,7 @@ class JsonNode {
   explicit operator bool() const { return value_ != nullptr; }
   bool is_text() const;
   bool is_array() const;
+  bool is_object() const;
 
   // A member, found in linear time. The members of something absent are absent.
   JsonNode operator[](std::string_view key) const;
@@ -45,6 +46,9 @@ class JsonNode {
   std::string_view text_or(std::string_view fallback) const { return value_ ? text() : fallback; }
   bool flag_or(bool fallback) const { return value_ ? flag() : fallback; }
   double real_or(double fallback) const { return value_ ? real() : fallback; }
+
+  // As JSON text, on one line.
+  std::string dump() const;
 
   // For messages: "rope.type" is "yarn" in 'config.json'
   std::string describe() const;

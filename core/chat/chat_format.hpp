@@ -17,12 +17,6 @@ class Template;
 class Text;
 }  // namespace jinja
 
-struct ChatRequest {
-  std::vector<ChatMessage> messages;
-  std::vector<std::string> tools;  // each a JSON object: {"type": "function", "function": {...}}
-  std::optional<bool> thinking;    // the template's `enable_thinking`; unset leaves it to the template
-};
-
 struct ChatPrompt {
   std::string text;
   std::vector<Token> tokens;

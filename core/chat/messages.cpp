@@ -3,92 +3,67 @@
 #include <nlohmann/json.hpp>
 
 #include "core/base/error.hpp"
+#include "core/base/files.hpp"
 
 namespace apr {
 namespace {
 
-// A value in a document, with its path for messages. A missing value reads as null.
-class Field {
- public:
-  Field(const Json& value, std::string_view origin, std::string path)
-      : value_(value), origin_(origin), path_(std::move(path)) {}
+constexpr std::string_view kSavedFormat = "apr-chat";
+constexpr int kSavedVersion = 1;
 
-  const Json& value() const { return value_; }
+// Throws unless they are an object.
+Json arguments_of(const ToolCall& call) {
+  const std::string origin = fmt::format("the text of the arguments in the call to '{}'", call.name);
+  Json arguments = call.arguments.empty() ? Json::object() : parse_json(call.arguments, origin);
+  if (!arguments.is_object()) fail(ErrorKind::invalid_input, "{} must be a JSON object.", origin);
+  return arguments;
+}
 
-  void expect(bool holds, std::string_view wanted) const {
-    if (!holds) fail(ErrorKind::invalid_input, "in {}, '{}' must be {}.", origin_, path_, wanted);
-  }
-
-  Field operator[](const char* key) const {
-    static const Json kMissing;
-    expect(value_.is_object(), "an object");
-    const auto found = value_.find(key);
-    return {found == value_.end() ? kMissing : *found, origin_, path_ + "." + key};
-  }
-
-  std::vector<Field> elements() const {
-    expect(value_.is_array(), "an array");
-    std::vector<Field> all;
-    for (const Json& element : value_) all.emplace_back(element, origin_, fmt::format("{}[{}]", path_, all.size()));
-    return all;
-  }
-
-  std::string string() const {
-    expect(value_.is_string(), "a string");
-    return value_.get<std::string>();
-  }
-
-  std::string string_or_empty() const { return value_.is_null() ? "" : string(); }
-
- private:
-  const Json& value_;
-  std::string_view origin_;
-  std::string path_;
-};
-
-std::string read_content(const Field& content) {
-  if (!content.value().is_array()) return content.string_or_empty();
+std::string read_content(const JsonNode& content) {
+  if (!content.is_array()) return std::string(content.text_or(""));
   std::string text;
-  for (const Field& part : content.elements()) {
-    part["type"].expect(part["type"].value() == "text", "\"text\", the only kind of content that apr reads");
-    text += part["text"].string();
+  for (const JsonNode& part : content.items()) {
+    if (part["type"].text() != "text") part["type"].fail_expected("\"text\", the only kind of content that apr reads");
+    text += part["text"].text();
   }
   return text;
 }
 
-ToolCall read_tool_call(const Field& call) {
-  const Field function = call["function"];
-  const Field arguments = function["arguments"];
-  const Json& given = arguments.value();
-  arguments.expect(given.is_object() || given.is_string(), "an object, or a string that holds one");
-  return {.id = call["id"].string_or_empty(),
-          .name = function["name"].string(),
-          .arguments = given.is_string() ? arguments.string() : dump_json(given)};
+ToolCall read_tool_call(const JsonNode& call) {
+  const JsonNode arguments = call["function"]["arguments"];
+  ToolCall result{.id = std::string(call["id"].text_or("")),
+                  .name = std::string(call["function"]["name"].text()),
+                  .arguments = arguments.is_object() ? arguments.dump() : std::string(arguments.text_or(""))};
+  arguments_of(result);
+  return result;
 }
 
-ChatMessage read_message(const Field& field) {
-  ChatMessage message{.role = field["role"].string(),
-                      .content = read_content(field["content"]),
-                      .reasoning = field["reasoning_content"].string_or_empty(),
-                      .tool_call_id = field["tool_call_id"].string_or_empty(),
-                      .name = field["name"].string_or_empty()};
+ChatMessage read_message(const JsonNode& node) {
+  ChatMessage message{.role = std::string(node["role"].text()),
+                      .content = read_content(node["content"]),
+                      .reasoning = std::string(node["reasoning_content"].text_or("")),
+                      .tool_call_id = std::string(node["tool_call_id"].text_or("")),
+                      .name = std::string(node["name"].text_or(""))};
   if (message.role == "developer") message.role = "system";
-  field["role"].expect(is_known_role(message.role), R"("system", "user", "assistant" or "tool")");
-  if (!field["tool_calls"].value().is_null()) {
-    for (const Field& call : field["tool_calls"].elements()) message.tool_calls.push_back(read_tool_call(call));
-  }
+  if (!is_known_role(message.role)) node["role"].fail_expected(R"("system", "user", "assistant" or "tool")");
+  for (const JsonNode& call : node["tool_calls"].items()) message.tool_calls.push_back(read_tool_call(call));
   return message;
 }
 
 Json to_json(const ToolCall& call) {
-  const std::string origin = fmt::format("the 'arguments' of the call to '{}'", call.name);
-  const Json arguments = call.arguments.empty() ? Json::object() : parse_json(call.arguments, origin);
-  if (!arguments.is_object()) fail(ErrorKind::invalid_input, "{} must be a JSON object.", origin);
   Json json = Json::object();
   if (!call.id.empty()) json["id"] = call.id;
   json["type"] = "function";
-  json["function"] = {{"name", call.name}, {"arguments", arguments}};
+  json["function"] = {{"name", call.name}, {"arguments", arguments_of(call)}};
   return json;
+}
+
+bool is_saved_chat(const std::filesystem::path& path) {
+  try {
+    return JsonNode::read(path)["format"].text_or("") == kSavedFormat;
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 }  // namespace
@@ -106,10 +81,36 @@ Json to_json(const ChatMessage& message) {
   return json;
 }
 
-std::vector<ChatMessage> messages_from_json(const Json& messages, std::string_view origin) {
+std::vector<ChatMessage> read_messages(const JsonNode& messages) {
+  if (!messages.is_array()) messages.fail_expected("an array of messages");
   std::vector<ChatMessage> all;
-  for (const Field& message : Field(messages, origin, "messages").elements()) all.push_back(read_message(message));
+  for (const JsonNode& message : messages.items()) all.push_back(read_message(message));
   return all;
+}
+
+ChatRequest read_chat_file(const std::filesystem::path& path) {
+  const JsonNode root = JsonNode::read(path);
+  if (!root.is_object()) return {.messages = read_messages(root)};
+  if (root["version"] && root["version"].whole() != kSavedVersion) {
+    root["version"].fail_expected(fmt::format("{}, or be read by a newer apr", kSavedVersion));
+  }
+  ChatRequest request{.messages = read_messages(root["messages"])};
+  for (const JsonNode& tool : root["tools"].items()) {
+    if (!tool.is_object()) tool.fail_expected("an object");
+    request.tools.push_back(tool.dump());
+  }
+  return request;
+}
+
+void save_chat_file(const std::filesystem::path& path, const std::vector<ChatMessage>& messages) {
+  if (std::error_code unknown; std::filesystem::exists(path, unknown) && !is_saved_chat(path)) {
+    fail(ErrorKind::io, "'{}' exists and is not a saved chat; choose another name.", path.string());
+  }
+  Json document = {{"format", kSavedFormat}, {"version", kSavedVersion}, {"messages", Json::array()}};
+  for (const ChatMessage& message : messages) document["messages"].push_back(to_json(message));
+  AtomicFile file(path);
+  file.write(dump_json(document, 2) + "\n");
+  file.commit();
 }
 
 }  // namespace apr

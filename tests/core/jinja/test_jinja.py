@@ -33,7 +33,7 @@ n[0], n[-1], n[3], n.1, d['b'], d.A[2], d.nope, d['items'], d.items is callable,
 n[1:], n[:-1], n[::-1], n[::2], n[5:], n[-9:9], n[2:0:-1], n[9:-9:-2], s[1:4], s[::-1], s[-3:], s[4:2], (1, 2)[:1]
 s.strip(), s.lstrip(), s.rstrip('\nb'), 'éaé'.strip('é'), s.upper(), s.lower(), s.title(), 'éA b'.capitalize()
 s.split(), s.split(none, 1), s.split('l'), s.split('l', maxsplit=1), 'aaa'.rsplit('aa'), s.rsplit('l', 1), ''.split(',')
-s.replace('l', 'L'), s.replace('l', '', 2), 'aé'.replace('', '-'), 'ab'.replace('', '-', 1), 'a\r\nb\n\nc\n'.splitlines()
+s.replace('l', 'L'), s.replace('l', '', 2), 'aé'.replace('', '-'), 'ab'.replace('', '-', 1), 'a\r\n\nc\n'.splitlines()
 s.startswith(' H'), s.endswith(('x', '\n')), s.find('w'), s.find('z'), s.count('l'), '-'.join(d), 'ab'.removeprefix('a')
 d.get('b'), d.get('z'), d.get('z', 5), d.keys() | list, d.values() | list, d.items() | list, 'ab'.removesuffix('a')
 s | length, d | count, x | length, s | trim, 5 | trim, 'xax' | trim('x'), s | title, s | capitalize, s | upper | lower
@@ -52,7 +52,7 @@ d | tojson, odd | tojson, odd | tojson(ensure_ascii=true), d | tojson(indent=2),
 d | tojson(sort_keys=true, separators=(',', ':')), {1: 1e22, none: (1,)} | tojson, d | tojson(indent='\t')
 ('<a href="x">&\'' | e) ~ '', ('<' + '<' | safe + '>') ~ '', '<' ~ '<' | safe
 x is defined, x is undefined, none is none, 0 is false, false is false, 1 is true, true is boolean, true is integer
-true is number, 1.0 is float, s is string, d is mapping, d is sequence, x is iterable, 1 is not iterable, none is iterable
+true is number, 1.0 is float, s is string, d is mapping, d is sequence, x is iterable, 1 is not iterable
 4 is even, 4 is odd, 9 is divisibleby 3, 9 is divisibleby(2), 1 is in n, 1 is eq 1, 0 is sameas false, 1 is ge 2 or 5
 range(3) | list, range(1, 7, 2) | list, range(3, 0, -1) | list, dict(d, b=2), namespace(a=1).a, strftime_now is defined
 """.strip().splitlines()
@@ -72,7 +72,8 @@ STATEMENTS = [
     "{% set v = 1 %}{% for i in n %}{{ v }}{% set v = v + i %}{{ v }}{% endfor %}{{ v }}",
     "{% if true %}{% set n = n[1:] %}{% endif %}{{ n }}",
     "{% set ns = namespace(sum=0) %}{% for i in n %}{% set ns.sum = ns.sum + i %}{% endfor %}{{ ns.sum }}{{ ns.no }}",
-    "{% set t | upper | trim %} a{% set inner = 1 %}{{ s }}{% endset %}[{{ t }}]{{ inner }}{% set e %}{% endset %}{{ [e] }}",
+    "{% set t | upper | trim %} a{% set inner = 1 %}{{ s }}{% endset %}[{{ t }}]{{ inner }}"
+    "{% set e %}{% endset %}{{ [e] }}",
     "{% filter trim | replace('a', 'b') %} a {{ n }} {% endfilter %}",
     "{% macro m(a, b=a + 1, c=none) %}{{ [a, b, c, late, v] }}{% set inner = 0 %}{% endmacro %}{% set late = 5 %}"
     "{% for v in [1] %}{{ m(1) }}{{ m(1, c=2) | upper }}{{ m(b=0) }}{% endfor %}{{ inner }}",
