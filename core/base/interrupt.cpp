@@ -12,8 +12,10 @@ namespace apr {
 namespace {
 
 std::atomic<bool> raised{false};
+std::atomic<bool> terminating{false};
 
 void on_signal(int number) {
+  if (number == SIGTERM) terminating = true;
   if (raised.exchange(true)) _exit(128 + number);
 }
 
@@ -28,7 +30,10 @@ void catch_interrupts() {
 
 bool interrupted() { return raised.load(std::memory_order_relaxed); }
 
-void clear_interrupt() { raised = false; }
+void clear_interrupt() {
+  raised = false;
+  if (terminating) raised = true;
+}
 
 void throw_if_interrupted() {
   if (interrupted()) fail(ErrorKind::interrupted, "interrupted.");

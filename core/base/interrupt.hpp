@@ -10,6 +10,8 @@ namespace apr {
 void catch_interrupts();
 
 bool interrupted();
+
+// Lowers the flag after Ctrl-C. After SIGTERM it stays up.
 void clear_interrupt();
 
 // Throws ErrorKind::interrupted if the flag is up.

@@ -1,4 +1,6 @@
 find_package(Boost 1.74 REQUIRED COMPONENTS program_options)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(LIBEDIT REQUIRED IMPORTED_TARGET libedit)
 
 set(version_file ${CMAKE_CURRENT_BINARY_DIR}/version.cpp)
 add_custom_target(apr_version BYPRODUCTS ${version_file} COMMENT "Checking the commit"
@@ -7,9 +9,11 @@ add_custom_target(apr_version BYPRODUCTS ${version_file} COMMENT "Checking the c
 
 add_executable(apr
   arguments.cpp call.cpp help.cpp main.cpp model_options.cpp progress_bar.cpp prompt_exit.cpp table.cpp verb.cpp
+  answer_printer.cpp chat_input.cpp line_editor.cpp
   ${version_file}
   # The verbs
   bench.cpp
+  chat.cpp
   convert.cpp
   devices.cpp
   inspect.cpp
@@ -18,6 +22,7 @@ add_executable(apr
   plugins.cpp
   pull.cpp
   run.cpp
+  tokenize.cpp
 )
-target_link_libraries(apr PRIVATE apr_chat apr_convert apr_engine Boost::program_options)
+target_link_libraries(apr PRIVATE apr_chat apr_convert apr_engine Boost::program_options PkgConfig::LIBEDIT)
 install(TARGETS apr COMPONENT apr)

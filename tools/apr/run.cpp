@@ -5,9 +5,9 @@
 #include "core/base/interrupt.hpp"
 #include "core/base/log.hpp"
 #include "core/base/stopwatch.hpp"
-#include "core/chat/chat_format.hpp"
-#include "core/chat/text_stream.hpp"
 #include "core/engine/engine.hpp"
+#include "tools/apr/answer_printer.hpp"
+#include "tools/apr/chat_options.hpp"
 #include "tools/apr/model_options.hpp"
 #include "tools/apr/progress_bar.hpp"
 #include "tools/apr/prompt_exit.hpp"
@@ -38,10 +38,8 @@ ChatPrompt build_prompt(const Arguments& args, const gguf::Metadata& metadata, c
   const std::string text = read_prompt(args);
   if (text.empty()) fail(ErrorKind::invalid_input, "the prompt is empty; give some text to start from.");
   if (const auto format = args.has("raw") ? std::nullopt : ChatFormat::from_model(metadata, tokenizer)) {
-    ChatRequest request;
-    if (args.has("system")) request.messages.push_back({.role = "system", .content = *args.text("system")});
+    ChatRequest request = read_chat_options(args);
     request.messages.push_back({.role = "user", .content = text});
-    if (args.has("thinking")) request.thinking = args.text("thinking") == "on";
     return format->prompt(request);
   }
   for (const std::string_view name : {"chat", "system", "thinking"}) {
@@ -51,73 +49,13 @@ ChatPrompt build_prompt(const Arguments& args, const gguf::Metadata& metadata, c
   return {.text = text, .tokens = tokenizer.encode(text, {.add_bos = true, .parse_special = true})};
 }
 
-// Shows the answer as it comes: as text, with any reasoning on stderr, or as lines of JSON events.
-class AnswerPrinter {
- public:
-  AnswerPrinter(Call& call, const Tokenizer& tokenizer, const ChatPrompt& prompt)
-      : call_(call), tokenizer_(tokenizer), text_(call.args.all("stop")) {
-    if (!call.args.has("raw")) splitter_.emplace(prompt.opens_reasoning);
-  }
-
-  // Returns false at a stop string. `last` says that no token will follow.
-  bool add(Token token, bool last) {
-    AnswerText part = split(text_.push(tokenizer_.piece(token)));
-    if (last || text_.stopped()) append(part, flush());
-    show(token, part);
-    return !text_.stopped();
-  }
-
-  const AnswerText& finish() {
-    if (const AnswerText rest = flush(); !rest.content.empty() || !rest.reasoning.empty()) show(std::nullopt, rest);
-    end_reasoning_line();
-    if (!whole_.content.ends_with('\n')) call_.print("\n");
-    return whole_;
-  }
-
- private:
-  static void append(AnswerText& to, const AnswerText& more) {
-    to.reasoning += more.reasoning;
-    to.content += more.content;
-  }
-
-  AnswerText split(const std::string& text) { return splitter_ ? splitter_->push(text) : AnswerText{.content = text}; }
-
-  AnswerText flush() {
-    if (std::exchange(flushed_, true)) return {};
-    AnswerText rest = split(text_.finish());
-    if (splitter_) append(rest, splitter_->finish());
-    return rest;
-  }
-
-  void end_reasoning_line() {
-    if (std::exchange(reasoning_shown_, false)) write_all(STDERR_FILENO, "\n", "standard error");
-  }
-
-  // With no token, `part` is text that was held back until the answer ended.
-  void show(std::optional<Token> token, const AnswerText& part) {
-    append(whole_, part);
-    if (call_.wants_json && call_.args.has("stream")) {
-      Json event = {{"event", "token"}, {"index", events_++}, {"token_id", or_null(token)}, {"text", part.content}};
-      if (!part.reasoning.empty()) event["reasoning"] = part.reasoning;
-      call_.write(dump_json(event) + "\n");
-    }
-    if (!part.reasoning.empty() && !call_.wants_json && log::enabled(log::Level::info)) {
-      write_all(STDERR_FILENO, part.reasoning, "standard error");
-      reasoning_shown_ = true;
-    }
-    if (!part.content.empty()) end_reasoning_line();
-    call_.print(part.content);
-  }
-
-  Call& call_;
-  const Tokenizer& tokenizer_;
-  TextStream text_;
-  std::optional<ReasoningSplitter> splitter_;
-  AnswerText whole_;
-  size_t events_ = 0;
-  bool flushed_ = false;
-  bool reasoning_shown_ = false;
-};
+AnswerOptions answer_options(const Call& call, const ChatPrompt& prompt) {
+  using Form = AnswerOptions::Form;
+  AnswerOptions options{.stop_strings = call.args.all("stop")};
+  if (call.wants_json) options.form = call.args.has("stream") ? Form::events : Form::silent;
+  if (!call.args.has("raw")) options.splitter.emplace(prompt.opens_reasoning);
+  return options;
+}
 
 void report(Call& call, const Completion& completion, const AnswerText& answer) {
   const size_t generated = completion.tokens.size();
@@ -165,7 +103,7 @@ void run(Call& call) {
   document.update(
       {{"prompt_tokens", prompt.tokens.size()}, {"context_length", placement.sizing.config.context_length}});
   check_prompt(prompt.tokens, placement);
-  AnswerPrinter printer(call, tokenizer, prompt);
+  AnswerPrinter printer(call, tokenizer, answer_options(call, prompt));
 
   Engine engine(std::move(placement), progress_bar());
   call.receipt = engine.receipt();
@@ -186,45 +124,44 @@ void run(Call& call) {
 }  // namespace
 
 Verb run_verb() {
-  return {
-      .name = "run",
-      .operands = "MODEL [PROMPT]",
-      .summary = "Answer one prompt",
-      .example = R"(apr run hf://HuggingFaceTB/SmolLM2-135M-Instruct "What is the capital of France?")",
-      .groups = {{"Prompt and answer",
-                  {{"prompt,p", "TEXT", "The prompt, instead of PROMPT or standard input"},
-                   {"input,i", "FILE", "Read the prompt from a file"},
-                   {"system", "TEXT", "A system message"},
-                   {"chat", "", "Insist on the chat template, which is used anyway if there is one"},
-                   {"raw", "", "Continue the prompt as it is, without the chat template"},
-                   {"thinking", "on|off", "Whether a reasoning model reasons first (default: as its template says)"},
-                   {"max-tokens,n", "N", "The longest answer", "32"},
-                   {"stop", "TEXT", "End the answer before this text; may be repeated"},
-                   {"format,f", "text|json", "json is the same as --json", "text"},
-                   {"stream", "", "With JSON, print a line for each token; text always streams"}}},
-                 sampling_options("0", "1"),
-                 backend_options()},
-      .fields = {"model",
-                 "text",
-                 "reasoning",
-                 "tokens",
-                 "tokens_generated",
-                 "prompt_tokens",
-                 "completion_tokens",
-                 "max_tokens",
-                 "finish_reason",
-                 "context_length",
-                 "seed",
-                 "tok_per_sec",
-                 "setup_ms",
-                 "prefill_ms",
-                 "generation_ms",
-                 "inference_time_ms",
-                 "used_gpu",
-                 "backend",
-                 "apr_version",
-                 "apr_git_sha"},
-      .run = run};
+  return {.name = "run",
+          .operands = "MODEL [PROMPT]",
+          .summary = "Answer one prompt",
+          .example = R"(apr run hf://HuggingFaceTB/SmolLM2-135M-Instruct "What is the capital of France?")",
+          .groups = {{"Prompt and answer",
+                      {{"prompt,p", "TEXT", "The prompt, instead of PROMPT or standard input"},
+                       {"input,i", "FILE", "Read the prompt from a file"},
+                       kSystemOption,
+                       {"chat", "", "Insist on the chat template, which is used anyway if there is one"},
+                       {"raw", "", "Continue the prompt as it is, without the chat template"},
+                       kThinkingOption,
+                       {"max-tokens,n", "N", "The longest answer", "32"},
+                       {"stop", "TEXT", "End the answer before this text; may be repeated"},
+                       {"format,f", "text|json", "json is the same as --json", "text"},
+                       {"stream", "", "With JSON, print a line for each token; text always streams"}}},
+                     sampling_options("0", "1"),
+                     backend_options()},
+          .fields = {"model",
+                     "text",
+                     "reasoning",
+                     "tokens",
+                     "tokens_generated",
+                     "prompt_tokens",
+                     "completion_tokens",
+                     "max_tokens",
+                     "finish_reason",
+                     "context_length",
+                     "seed",
+                     "tok_per_sec",
+                     "setup_ms",
+                     "prefill_ms",
+                     "generation_ms",
+                     "inference_time_ms",
+                     "used_gpu",
+                     "backend",
+                     "apr_version",
+                     "apr_git_sha"},
+          .run = run};
 }
 
 }  // namespace apr::cli

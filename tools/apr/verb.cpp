@@ -17,11 +17,13 @@ const OptionGroup& global_options() {
 std::span<const Verb> all_verbs() {
   static const std::vector<Verb> verbs = {
       run_verb(),           //
+      chat_verb(),          //
       plan_verb(),          //
       bench_verb(),         //
       pull_verb(),          //
       convert_verb(),       //
       inspect_verb(),       //
+      tokenize_verb(),      //
       logits_verb(),        //
       devices_verb(),       //
       plugins_list_verb(),  //

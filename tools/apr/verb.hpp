@@ -44,6 +44,7 @@ std::span<const Verb> all_verbs();
 
 // Each is defined in the file of its name.
 Verb bench_verb();
+Verb chat_verb();
 Verb convert_verb();
 Verb devices_verb();
 Verb inspect_verb();
@@ -53,5 +54,6 @@ Verb plugins_info_verb();
 Verb plugins_list_verb();
 Verb pull_verb();
 Verb run_verb();
+Verb tokenize_verb();
 
 }  // namespace apr::cli

@@ -1,0 +1,221 @@
+"""Token ids through `apr tokenize`, against published cases and against the tokenizers library."""
+
+import json
+import random
+
+import gguf
+import pytest
+
+from support.models import read_metadata, rewrite
+
+TOKENS, TYPES, MERGES = "tokenizer.ggml.tokens", "tokenizer.ggml.token_type", "tokenizer.ggml.merges"
+PRE, MODEL = "tokenizer.ggml.pre", "tokenizer.ggml.model"
+
+# What pre-tokenizers tell apart: contractions, digits, marks, kinds of space, text that NFC changes.
+FRAGMENTS = [
+    *[
+        "the",
+        " the",
+        "Hello",
+        "I'm",
+        "'LL",
+        "'ſ",
+        "'t",
+        "7",
+        "12345",
+        "٣",
+        "½",
+        "Ⅳ",
+        "...",
+        "!",
+        "(",
+        "_",
+        "\x01",
+        "\0",
+    ],
+    *[" ", "  ", "\t", "\n", "\r\n", "\r", "\u00a0", "\u0085", "\u180e", "\u2028", "\u3000", "\u200b", "\x1c"],
+    *["é", "e\u0301", "\u0301", "\u0323", "\u212b", "한", "\u1112\u1161\u11ab", "नमस्ते", "東京", "😀", "👩\u200d🔬"],
+    *["<think>", "<think", "<|im_end|>", "<|im_", "end|>"],
+]
+
+
+def mixed_text(seed, fragments=6000):
+    return "".join(random.Random(seed).choices(FRAGMENTS, k=fragments))
+
+
+def encode(apr, model, text, *flags):
+    return apr("tokenize", model, *flags, stdin=text).json
+
+
+def spell(apr, model, text, *flags):
+    return apr("tokenize", model, "--json", *flags, stdin=text).json["spellings"]
+
+
+@pytest.fixture
+def edited(tiny, tmp_path):
+    """The tiny model with other metadata. A function as a value is applied to the old value."""
+    old = read_metadata(tiny())
+
+    def edit(changes):
+        new = {key: change(old[key]) if callable(change) else change for key, change in changes.items()}
+        return rewrite(tiny(), tmp_path / "edited.gguf", metadata=new)
+
+    return edit
+
+
+@pytest.fixture
+def sentence_piece(edited):
+    words = {"▁": -1.0, "a": -1.0, "b": -1.0, "▁a": -3.0, "ab": -2.0, "aa": -2.0, "<": -1.0, "s": -1.0, "<s": -1.0}
+    tokens = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), *words]
+    settings = {
+        MODEL: "llama",
+        PRE: None,
+        MERGES: None,
+        TOKENS: tokens,
+        TYPES: [2, 3, 3] + [6] * 256 + [1] * len(words),
+    }
+    settings |= {"tokenizer.ggml.scores": [0.0] * 259 + list(words.values()), "tokenizer.ggml.add_bos_token": None}
+    return edited(settings | {"tokenizer.ggml.bos_token_id": 1, "tokenizer.ggml.eos_token_id": 2})
+
+
+@pytest.mark.parametrize("name", ["gpt-2", "llama-spm"])
+def test_published_strings(apr, test_data, name):
+    model = test_data / f"tokenizers/ggml-vocab-{name}.gguf"
+    texts = model.with_suffix(".gguf.inp").read_bytes().split(b"\n__ggml_vocab_test__\n")[:-1]
+    rows = model.with_suffix(".gguf.out").read_text().splitlines()
+    assert len(texts) == len(rows) == 46
+    assert [encode(apr, model, text) for text in texts] == [list(map(int, row.split())) for row in rows]
+
+
+def reference_tokenizer(pre):
+    """An untrained tokenizer that cuts text as that family's does, with patterns from transformers."""
+    transformers = pytest.importorskip("transformers")
+    from tokenizers import Regex, Tokenizer, models, pre_tokenizers
+    from transformers.convert_slow_tokenizer import TikTokenConverter
+
+    tokenizer = Tokenizer(models.BPE())
+    if pre.startswith("qwen"):
+        published = (transformers.Qwen2Tokenizer if pre == "qwen2" else transformers.Qwen3_5Tokenizer)()
+        tokenizer.normalizer = published.backend_tokenizer.normalizer
+        steps = [published.backend_tokenizer.pre_tokenizer]
+    elif pre == "llama-bpe":
+        steps = [pre_tokenizers.Split(Regex(TikTokenConverter().pattern), "isolated")]
+        steps.append(pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False))
+    else:
+        steps = [pre_tokenizers.Digits(individual_digits=True)] if pre == "smollm" else []
+        steps.append(pre_tokenizers.ByteLevel(add_prefix_space=False))
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(steps)
+    return tokenizer
+
+
+@pytest.mark.parametrize("pre", ["gpt-2", "llama-bpe", "qwen2", "qwen35", "smollm"])
+def test_each_pre_tokenizer_agrees_with_transformers(apr, edited, pre):
+    tokenizers = pytest.importorskip("tokenizers")
+    reference = reference_tokenizer(pre)
+    # Trained without word boundaries, so that a cut in the wrong place changes the ids.
+    uncut = tokenizers.Tokenizer(tokenizers.models.BPE())
+    uncut.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+    alphabet = tokenizers.pre_tokenizers.ByteLevel.alphabet()
+    trainer = tokenizers.trainers.BpeTrainer(vocab_size=2500, initial_alphabet=alphabet, show_progress=False)
+    uncut.train_from_iterator([mixed_text(seed, 3) for seed in range(10_000)], trainer)
+    trained = json.loads(uncut.to_str())["model"]
+    merges = [tuple(pair) for pair in trained["merges"]]
+    reference.model = tokenizers.models.BPE(trained["vocab"], merges, ignore_merges=pre == "llama-bpe")
+    reference.add_tokens([tokenizers.AddedToken("<think>", normalized=False)])
+    reference.add_special_tokens(["<|im_end|>"])
+
+    tokens = [reference.id_to_token(i) for i in range(reference.get_vocab_size())]
+    types = [{"<think>": 4, "<|im_end|>": 3}.get(token, 1) for token in tokens]
+    model = edited({PRE: pre, TOKENS: tokens, TYPES: types, MERGES: [" ".join(pair) for pair in merges]})
+    text = mixed_text(-1)
+    assert encode(apr, model, text, "--special") == reference.encode(text).ids
+
+
+def test_control_tokens_are_parsed_only_when_asked_and_user_defined_ones_always(apr, tiny):
+    assert spell(apr, tiny(), "<think><|im_end|>") == ["<think>", *"<|im_end|>"]
+    assert spell(apr, tiny(), "<think><|im_end|>", "--special") == ["<think>", "<|im_end|>"]
+
+
+def test_the_longest_added_token_wins(apr, edited):
+    model = edited({TOKENS: lambda old: [*old, "<a", "<a>", "a>>"], TYPES: lambda old: [*old, 4, 4, 4]})
+    assert spell(apr, model, "<a>><a<") == ["<a>", ">", "<a", "<"]
+
+
+@pytest.mark.parametrize("pre", ["gpt-2", "llama-bpe"])
+def test_merges_cannot_spell_a_control_token(apr, edited, pre):
+    changes = {TOKENS: lambda old: [*old, "##"], TYPES: lambda old: [*old, 3], MERGES: lambda old: [*old, "# #"]}
+    assert spell(apr, edited(changes | {PRE: pre}), "##") == ["#", "#"]
+
+
+def test_only_llama_takes_a_whole_word_without_merges(apr, edited):
+    changes = {TOKENS: lambda old: [*old, "xyz"], TYPES: lambda old: [*old, 1]}
+    assert spell(apr, edited(changes | {PRE: "llama3"}), "xyz") == ["xyz"]
+    assert spell(apr, edited(changes), "xyz") == ["x", "y", "z"]
+
+
+def test_only_qwen_normalises(apr, edited):
+    assert encode(apr, edited({PRE: "qwen2"}), "e\u0301") == list("é".encode())
+    assert encode(apr, edited({PRE: "gpt-2"}), "e\u0301") == list("e\u0301".encode())
+
+
+def test_bos_is_added_when_both_the_user_and_the_model_ask_and_never_twice(apr, tiny, edited):
+    assert spell(apr, tiny(), "x", "--bos") == ["x"]
+    model = edited({"tokenizer.ggml.add_bos_token": True})
+    assert spell(apr, model, "x") == ["x"]
+    assert spell(apr, model, "x", "--bos") == ["<|endoftext|>", "x"]
+    assert spell(apr, model, "<|endoftext|>x", "--bos", "--special") == ["<|endoftext|>", "x"]
+
+
+def test_sentence_piece_joins_by_score_then_from_the_left_and_falls_back_to_bytes(apr, sentence_piece):
+    assert spell(apr, sentence_piece, "ab a aaa") == ["▁", "ab", "▁a", "▁", "aa", "a"]
+    assert spell(apr, sentence_piece, "é<s>", "--bos") == ["<s>", "▁", "<0xC3>", "<0xA9>", "<s", "<0x3E>"]
+    assert spell(apr, sentence_piece, "<s>a</s>", "--bos", "--special") == ["<s>", "▁a", "</s>"]
+    assert spell(apr, sentence_piece, "") == []
+
+
+def test_bytes_are_taken_exactly_as_given(apr, tiny):
+    data = b"\xef\xbb\xbfx\r\n\xff\0\xf0\x9f\x98y\xc3"
+    assert encode(apr, tiny(), data) == list(data)
+
+
+@pytest.mark.parametrize("unit", ["x", " ", "\n", " \n", "7", "<", "\u0301\u0323"])
+@pytest.mark.parametrize("pre", ["gpt-2", "qwen35"])
+def test_a_very_long_run(apr, edited, pre, unit):
+    text = unit * 200_000 + "!"
+    assert sorted(encode(apr, edited({PRE: pre}), text)) == sorted(text.encode())
+
+
+def test_a_very_long_word_that_merges(apr, sentence_piece):
+    assert spell(apr, sentence_piece, "a" * 200_000) == ["▁"] + ["aa"] * 100_000
+
+
+@pytest.mark.parametrize(
+    ("changes", "code", "cause"),
+    [
+        ({PRE: "tekken-9"}, 12, "'tekken-9'"),
+        ({PRE: None}, 12, PRE),
+        ({MODEL: "bert"}, 12, "'bert'"),
+        ({MODEL: None}, 4, MODEL),
+        ({TOKENS: None}, 4, TOKENS),
+        ({TOKENS: [1, 2]}, 4, "array of strings"),
+        ({MERGES: None}, 4, MERGES),
+        ({MERGES: ["a b", "ab"]}, 4, "merge 1"),
+        ({TYPES: [1, 1]}, 4, "2 token types"),
+        ({TYPES: lambda old: [9, *old[1:]]}, 4, "type 9"),
+        ({TOKENS: lambda old: [*old[:-1], "x" * 2000]}, 4, "1024 bytes"),
+        ({"tokenizer.ggml.eos_token_id": 10**6}, 4, "1000000"),
+        ({"tokenizer.ggml.bos_token_id": (-2, gguf.GGUFValueType.INT32)}, 4, "-2"),
+        ({"tokenizer.ggml.eos_token_ids": [1, 10**6]}, 4, "eos_token_ids"),
+        ({MODEL: "llama"}, 4, "0 scores"),
+    ],
+)
+def test_a_foreign_or_damaged_tokenizer_is_named(apr, edited, changes, code, cause):
+    assert cause in apr("tokenize", edited(changes), stdin="x", code=code).err
+
+
+def test_the_real_model_agrees_with_transformers(apr, real_checkpoint, real_model):
+    # This class follows tokenizer.json. In transformers 5, AutoTokenizer leaves out that file's cut at each digit.
+    reference = pytest.importorskip("transformers").PreTrainedTokenizerFast.from_pretrained(real_checkpoint)
+    text = mixed_text(0) + "".join(map(chr, range(0x3000)))
+    assert encode(apr, real_model, text, "--special") == reference.encode(text)
+    assert encode(apr, real_model, text) == reference.encode(text, split_special_tokens=True)

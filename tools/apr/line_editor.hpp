@@ -1,0 +1,39 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+struct editline;
+struct history;
+
+namespace apr::cli {
+
+// Reads what the user types on the terminal, with libedit's editing keys and history. It draws on stderr.
+class LineEditor {
+ public:
+  // Whether stdin and stderr are a terminal, as the editor needs.
+  static bool is_possible();
+
+  // With no file, the history lasts as long as the editor.
+  explicit LineEditor(std::optional<std::filesystem::path> history_file);
+  LineEditor(const LineEditor&) = delete;
+  LineEditor& operator=(const LineEditor&) = delete;
+  ~LineEditor();
+
+  // One entry, which holds several lines after a paste or Alt-Enter. Nothing after Ctrl-D or Ctrl-C; interrupted()
+  // tells which.
+  std::optional<std::string> read(const char* prompt);
+
+  void remember(const std::string& entry);
+
+ private:
+  static char* prompt_of(editline* editor);
+
+  std::optional<std::filesystem::path> history_file_;
+  std::string prompt_;
+  history* history_;
+  editline* editor_;
+};
+
+}  // namespace apr::cli
