@@ -16,19 +16,22 @@ namespace {
 namespace fs = std::filesystem;
 
 // The finished file is renamed over its path, which must not cost the user a device, a folder or the model itself.
-void check_output(const fs::path& output) {
+// A link is followed, as it would be by a plain write.
+fs::path file_to_write(const fs::path& output) {
   std::error_code ignored;
   if (output.empty()) fail(ErrorKind::usage, "there is nowhere to write; give -o FILE.");
-  if (!fs::exists(output, ignored)) return;
+  if (!fs::exists(output, ignored)) return output;
   const std::string name = output.filename();
-  if (fs::is_regular_file(output, ignored) && !hub::is_safetensors(name) && !hub::is_setup_file(name)) return;
+  if (fs::is_regular_file(output, ignored) && !hub::is_safetensors(name) && !hub::is_setup_file(name)) {
+    return fs::canonical(output);
+  }
   fail(ErrorKind::usage, "'{}' is not a file that apr will replace; give -o the name of a GGUF file.", output.string());
 }
 
 void convert_model(Call& call) {
   const std::string& model = call.args.operands().front();
   const fs::path output = call.args.text("output").value_or("");
-  check_output(output);
+  const fs::path target = file_to_write(output);
 
   const Progress progress = progress_bar();
   const std::string quant(find_recipe(call.args.text("quant").value_or("")).name);
@@ -39,9 +42,9 @@ void convert_model(Call& call) {
     fail(ErrorKind::invalid_input, "'{}' is a file; give the folder that holds config.json and safetensors weights.",
          model);
   }
-  convert::convert_folder(source.path, output, {.name = source.name, .quant = quant, .progress = progress});
+  convert::convert_folder(source.path, target, {.name = source.name, .quant = quant, .progress = progress});
 
-  const gguf::File file(output);
+  const gguf::File file(target);
   call.document().update({{"model", model},
                           {"path", output.string()},
                           {"architecture", file.architecture()},

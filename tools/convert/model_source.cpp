@@ -7,6 +7,7 @@
 
 #include "core/base/error.hpp"
 #include "core/base/log.hpp"
+#include "core/base/utf8.hpp"
 #include "core/hub/cache.hpp"
 #include "core/hub/pull.hpp"
 #include "core/hub/selection.hpp"
@@ -50,11 +51,16 @@ fs::path convert_once(const Source& source, const Progress& progress) {
   const Descriptor lock = hub::lock_folder(folder, "converting " + source.name);
   if (fs::exists(file, ignored)) return file;
   convert::convert_folder(source.path, file, {.name = source.name, .quant = quant, .progress = progress});
-  log::debug("converted {} into '{}'.", source.name, file.string());
+  log::info("converted {} to {} GGUF, which is now in the cache.", source.name, quant);
   for (const std::string& name : convert::file_names(folder)) {
     if (name.ends_with(".gguf") && name != file.filename()) fs::remove(folder / name, ignored);
   }
   return file;
+}
+
+bool looks_like_repository(std::string_view model) {
+  return std::ranges::count(model, '/') == 1 && hub::stays_inside(model) &&
+         !utf8::lower_ascii(model).ends_with(".gguf");
 }
 
 fs::path resolve_folder(const Source& source, const Progress& progress) {
@@ -81,6 +87,10 @@ Source fetch_source(std::string_view model, const SourceOptions& options) {
   }
   if (!model.starts_with(hub::kScheme)) {
     std::error_code ignored;
+    if (looks_like_repository(model) && !fs::exists(fs::path(model).parent_path(), ignored)) {
+      fail(ErrorKind::file_not_found, "there is no file or folder '{0}'; for the model on the hub, write hf://{0}.",
+           model);
+    }
     return {.path = model, .name = fs::canonical(model, ignored).filename(), .quant = options.quant};
   }
   hub::Reference reference = hub::Reference::parse(model);

@@ -12,24 +12,6 @@ namespace {
 
 using sdk::to_half;
 
-// The deviation of a block's values when its scale is 1 and its other bits are random.
-template <class Block>
-constexpr float kUnitDeviation = 1;
-template <>
-constexpr float kUnitDeviation<sdk::BlockQ8_0> = 73.9F;
-template <>
-constexpr float kUnitDeviation<sdk::BlockQ4_0> = 4.6F;
-template <>
-constexpr float kUnitDeviation<sdk::BlockQ5_0> = 9.2F;
-template <>
-constexpr float kUnitDeviation<sdk::BlockQ5_1> = 9.2F;
-template <>
-constexpr float kUnitDeviation<sdk::BlockQ4_K> = 258;
-template <>
-constexpr float kUnitDeviation<sdk::BlockQ5_K> = 527;
-template <>
-constexpr float kUnitDeviation<sdk::BlockQ6_K> = 1366;
-
 template <class Block>
 Block draw_block(Spread spread, Random& random) {
   uint64_t noise[(sizeof(Block) + 7) / 8];
@@ -37,7 +19,7 @@ Block draw_block(Spread spread, Random& random) {
   Block block;
   std::memcpy(&block, noise, sizeof block);
 
-  const float scale = spread.deviation / kUnitDeviation<Block> * random.between(0.6F, 1.4F);
+  const float scale = spread.deviation * random.between(0.6F, 1.4F);
   constexpr float kMeanQuant = requires { block.high_bits; }
   ? 15.5F : 7.5F;
   block.scale = to_half(scale);
@@ -66,8 +48,10 @@ sdk::BFloat16 draw_block<sdk::BFloat16>(Spread spread, Random& random) {
   return {static_cast<uint16_t>(std::bit_cast<uint32_t>(draw_block<float>(spread, random)) >> 16)};
 }
 
+// `unit` is the deviation of a block's values when its scale is 1 and its other bits are random.
 template <class Block>
-void draw_all(Spread spread, Random random, std::span<std::byte> blocks) {
+void draw_all(Spread spread, Random random, std::span<std::byte> blocks, float unit = 1) {
+  spread.deviation /= unit;
   for (size_t at = 0; at < blocks.size(); at += sizeof(Block)) {
     const auto block = draw_block<Block>(spread, random);
     std::memcpy(&blocks[at], &block, sizeof block);
@@ -98,13 +82,13 @@ void draw_weights(sdk::TensorType type, Spread spread, Random random, std::span<
     case sdk::TensorType::f32: return draw_all<float>(spread, random, blocks);
     case sdk::TensorType::f16: return draw_all<sdk::Half>(spread, random, blocks);
     case sdk::TensorType::bf16: return draw_all<sdk::BFloat16>(spread, random, blocks);
-    case sdk::TensorType::q8_0: return draw_all<sdk::BlockQ8_0>(spread, random, blocks);
-    case sdk::TensorType::q4_0: return draw_all<sdk::BlockQ4_0>(spread, random, blocks);
-    case sdk::TensorType::q5_0: return draw_all<sdk::BlockQ5_0>(spread, random, blocks);
-    case sdk::TensorType::q5_1: return draw_all<sdk::BlockQ5_1>(spread, random, blocks);
-    case sdk::TensorType::q4_k: return draw_all<sdk::BlockQ4_K>(spread, random, blocks);
-    case sdk::TensorType::q5_k: return draw_all<sdk::BlockQ5_K>(spread, random, blocks);
-    case sdk::TensorType::q6_k: return draw_all<sdk::BlockQ6_K>(spread, random, blocks);
+    case sdk::TensorType::q8_0: return draw_all<sdk::BlockQ8_0>(spread, random, blocks, 73.9F);
+    case sdk::TensorType::q4_0: return draw_all<sdk::BlockQ4_0>(spread, random, blocks, 4.6F);
+    case sdk::TensorType::q5_0: return draw_all<sdk::BlockQ5_0>(spread, random, blocks, 9.2F);
+    case sdk::TensorType::q5_1: return draw_all<sdk::BlockQ5_1>(spread, random, blocks, 9.2F);
+    case sdk::TensorType::q4_k: return draw_all<sdk::BlockQ4_K>(spread, random, blocks, 258);
+    case sdk::TensorType::q5_k: return draw_all<sdk::BlockQ5_K>(spread, random, blocks, 527);
+    case sdk::TensorType::q6_k: return draw_all<sdk::BlockQ6_K>(spread, random, blocks, 1366);
     default: fail(ErrorKind::unsupported, "apr cannot draw random {} weights.", sdk::type_name(type));
   }
 }

@@ -200,6 +200,27 @@ def test_bad_arguments(apr, tmp_path):
     apr("convert", folder, "-o", tmp_path / "missing/out.gguf", code=3)
 
 
+def test_the_output_may_be_a_link(apr, tmp_path):
+    link, target = tmp_path / "link.gguf", tmp_path / "target.gguf"
+    target.touch()
+    link.symlink_to(target)
+    apr("convert", write_llama(tmp_path / "model"), "-o", link)
+    assert link.is_symlink()
+    assert read_metadata(target)["general.name"] == "model"
+
+
+def test_a_model_without_a_tokenizer_takes_ids(apr, tmp_path):
+    folder = write_llama(tmp_path / "model", files={"tokenizer.json": None})
+    result = apr("logits", folder, "--tokens", "1,2")
+    assert "has no tokenizer" in result.err
+    assert len(result.json["logits"]) == 2
+
+
+def test_other_ways_to_name_the_hub_are_corrected(apr):
+    assert "write hf://org/model" in apr("inspect", "org/model", code=3).err
+    assert "hf://ORG/REPO" in apr("inspect", "https://huggingface.co/org/model", code=2).err
+
+
 def test_a_folder_is_converted_again_only_when_it_changes(apr, tmp_path):
     def conversions():
         apr("inspect", folder)

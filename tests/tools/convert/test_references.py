@@ -11,7 +11,6 @@ import pytest
 from support.checkpoints import byte_level_tokenizer, write_llama
 
 TEXT = "The capital of France is Paris. In 1889, the Eiffel Tower opened there, and 2 + 2 = 4.\ndef add(a, b):"
-TOKENS = np.random.default_rng(0).integers(0, 259, 40).tolist()
 
 SIZES = {
     "vocab_size": 264,
@@ -56,6 +55,7 @@ MODELS = {
     "qwen35moe": ("Qwen3_5MoeForCausalLM", HYBRID | EXPERTS, {}),
     "qwen35moe-vision-fused": ("Qwen3_5MoeForConditionalGeneration", HYBRID | EXPERTS, FUSED),
 }
+QUANTIZED = ["llama3", "qwen2", "qwen3", "qwen3moe"]
 
 
 def float32_logits(model, tokens):
@@ -64,9 +64,36 @@ def float32_logits(model, tokens):
         return model.float().eval()(torch.tensor([tokens])).logits[0].numpy()
 
 
+def tokens_without_ties(model, margin):
+    """Random tokens for which the reference has no near tie, in a router or for the top token.
+
+    Random weights give many, and any rounding may break one either way.
+    """
+    ties = []
+
+    def note_ties(scores, chosen):
+        ranked = -np.sort(-scores.reshape(40, -1))
+        ties.append(ranked[:, chosen - 1] - ranked[:, chosen] < margin)
+
+    def on_routing(router, inputs):
+        note_ties((inputs[0] @ router.weight.T).numpy(), EXPERTS["num_experts_per_tok"])
+
+    for name, module in model.named_modules():
+        if name.endswith("mlp.gate"):
+            module.register_forward_pre_hook(on_routing)
+    random = np.random.default_rng(0)
+    tokens, tied = np.zeros(40, int), np.full(40, True)
+    while tied.any():
+        tokens[tied] = random.integers(0, 259, tied.sum())
+        ties.clear()
+        note_ties(float32_logits(model, tokens.tolist()), 1)
+        tied = np.any(ties, axis=0)
+    return tokens.tolist()
+
+
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
-    """Gives a model's folder and its logits for TOKENS."""
+    """Gives a model's folder, some tokens, and their logits."""
     torch = pytest.importorskip("torch")
     transformers = pytest.importorskip("transformers")
 
@@ -83,12 +110,15 @@ def saved(tmp_path_factory):
         for key, weight in model.named_parameters():
             if weight.dim() == 1:
                 weight.data += 0.3 * torch.randn_like(weight) - (2 if key.endswith("A_log") else 0)
+            elif "embed_tokens" in key and not settings.get("tie_word_embeddings"):
+                weight.data.normal_()  # as large as a layer's output, or the layers amplify every rounding
             else:
-                weight.data.normal_(std=weight.shape[-1] ** -0.5)
+                weight.data.normal_(std=(0.4 if "out_proj" in key else 1) * weight.shape[-1] ** -0.5)
         folder = tmp_path_factory.mktemp(name)
         model.save_pretrained(folder, **options)
         (folder / "tokenizer.json").write_text(json.dumps(byte_level_tokenizer()))
-        return folder, float32_logits(model, TOKENS)
+        tokens = tokens_without_ties(model, margin=0.15 if name in QUANTIZED else 0.02)
+        return folder, tokens, float32_logits(model, tokens)
 
     return save
 
@@ -110,17 +140,17 @@ def compare(apr, model, tokens, expected):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_f16_matches_transformers(apr, saved, name):
-    folder, expected = saved(name)
-    cosine, _ = compare(apr, converted(apr, folder, "F16"), TOKENS, expected)
+    folder, tokens, expected = saved(name)
+    cosine, _ = compare(apr, converted(apr, folder, "F16"), tokens, expected)
     assert cosine >= 0.9999
 
 
-@pytest.mark.parametrize("name", ["llama3", "qwen2", "qwen3", "qwen3moe"])
+@pytest.mark.parametrize("name", QUANTIZED)
 def test_q8_0_matches_transformers(apr, saved, name):
-    folder, expected = saved(name)
-    cosine, same_top = compare(apr, converted(apr, folder, "Q8_0"), TOKENS, expected)
+    folder, tokens, expected = saved(name)
+    cosine, same_top = compare(apr, converted(apr, folder, "Q8_0"), tokens, expected)
     assert cosine >= 0.99
-    assert same_top[-1]
+    assert same_top.all()
 
 
 def test_the_real_model_matches_transformers(apr, real_checkpoint, real_model):
@@ -180,6 +210,6 @@ def test_llama_cpp_runs_the_real_model(apr, real_checkpoint, quant):
 
 
 @pytest.mark.parametrize("name", ["llama3", "qwen2", "qwen3", "qwen3moe", "qwen35", "qwen35moe"])
-@pytest.mark.parametrize("quant", ["F16", "Q8_0", "Q4_K_M"])
-def test_llama_cpp_runs_every_architecture(apr, saved, name, quant):
-    assert llama_cpp_continues(converted(apr, saved(name)[0], quant), "Hello").startswith(b"Hello")
+def test_llama_cpp_runs_every_architecture(apr, saved, name):
+    for quant in ["F16", "Q8_0", "Q4_K_M"]:
+        assert llama_cpp_continues(converted(apr, saved(name)[0], quant), "Hello").startswith(b"Hello")
