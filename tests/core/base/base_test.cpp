@@ -51,6 +51,12 @@ TEST(Json, MistakesAreReportedWithTheirLine) {
   EXPECT_EQ(parse_json("\"\\\"" + std::string(65, '[') + "\"", "a").get<std::string>().size(), 66);
 }
 
+TEST(Json, KeepsTheOrderOfKeysAndTheLastOfARepeatedOne) {
+  const char* text = R"({"z":[1,{"b":[[],-2.5],"a":null},true],"y":{"old":0},"x":"s","y":18446744073709551615})";
+  EXPECT_EQ(dump_json(parse_json(text, "a")),
+            R"({"z":[1,{"b":[[],-2.5],"a":null},true],"y":18446744073709551615,"x":"s"})");
+}
+
 TEST(Units, ParsesSizes) {
   EXPECT_EQ(parse_bytes("4097"), 4097);
   EXPECT_EQ(parse_bytes("512M"), 512 * kMiB);
