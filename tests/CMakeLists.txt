@@ -18,7 +18,9 @@ add_subdirectory(${PROJECT_SOURCE_DIR}/sdk/example sdk-example)
 
 add_subdirectory(support)
 
+add_subdirectory(sdk)
 add_subdirectory(core)
+add_subdirectory(plugins)
 if(APR_HAVE_CUDA)
   add_subdirectory(cuda-sim)
 endif()

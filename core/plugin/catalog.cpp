@@ -80,9 +80,9 @@ void check_library(const InstalledPlugin& plugin, const Json& document) {
 InstalledPlugin examine(const fs::path& folder) {
   InstalledPlugin plugin{.folder = folder};
   try {
-    const Json document = read_json_file(folder / kManifestName);
-    plugin.manifest = Manifest::from_json(document);
-    check_library(plugin, document);
+    const std::string text = read_text_file(folder / kManifestName);
+    plugin.manifest = Manifest::from_json(JsonNode::parse(text, std::string(kManifestName)));
+    check_library(plugin, parse_json(text, kManifestName));
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::interrupted) throw;
     plugin.status = InstalledPlugin::Status::broken;

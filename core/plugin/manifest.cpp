@@ -1,81 +1,48 @@
 #include "core/plugin/manifest.hpp"
 
 #include <algorithm>
-#include <limits>
 
-#include <nlohmann/json.hpp>
+#include <fmt/format.h>
 
 #include "core/base/error.hpp"
 
 namespace apr {
 namespace {
 
-// A JSON object whose getters name the key when it is missing or of another kind.
-class Fields {
- public:
-  Fields(const Json& object, std::string path) : object_(object), path_(std::move(path)) {}
+constexpr uint64_t kMaxNumber = UINT32_MAX;
 
-  [[noreturn]] void expected(std::string_view key, std::string_view what) const {
-    fail(ErrorKind::invalid_input, "the manifest's '{}{}' should be {}.", path_, key, what);
+std::string name(const JsonNode& node) {
+  if (node.text().empty()) node.fail_expected("a name");
+  return std::string(node.text());
+}
+
+std::string one_of(const JsonNode& node, std::initializer_list<std::string_view> allowed) {
+  if (std::ranges::count(allowed, node.text()) == 0) node.fail_expected(fmt::format("{}", fmt::join(allowed, " or ")));
+  return name(node);
+}
+
+std::vector<std::string> names(const JsonNode& list) {
+  if (!list) list.fail_expected("a list of names");
+  std::vector<std::string> all;
+  for (const JsonNode& item : list.items()) all.push_back(name(item));
+  return all;
+}
+
+uint32_t number(const JsonNode& node, uint64_t least) { return static_cast<uint32_t>(node.whole(least, kMaxNumber)); }
+
+void read_optional_lists(const JsonNode& root, Manifest& manifest) {
+  if (root["features"]) manifest.features = names(root["features"]);
+  for (const JsonNode& each : root["declines"].items()) {
+    const auto optional = [&](std::string_view key) { return std::string(each[key].text_or("")); };
+    manifest.declines.push_back({name(each["architecture"]), name(each["reason"]), optional("provider"),
+                                 optional("provider_version"), optional("link")});
   }
-
-  bool has(const char* key) const { return object_.contains(key); }
-
-  std::string text(const char* key) const {
-    if (!has(key) || !object_[key].is_string() || object_[key].get<std::string>().empty()) expected(key, "a string");
-    return object_[key];
+  for (const JsonNode& each : root["tensor_types"].items()) {
+    manifest.tensor_types.push_back(
+        {number(each["id"], 0), name(each["name"]), number(each["block_values"], 1), number(each["block_bytes"], 1)});
   }
-
-  std::string optional_text(const char* key) const { return has(key) ? text(key) : ""; }
-
-  int integer(const char* key, int least) const {
-    constexpr int kMost = std::numeric_limits<int>::max();
-    if (!has(key) || !object_[key].is_number_integer() || object_[key] < least || object_[key] > kMost) {
-      expected(key, fmt::format("a whole number from {}", least));
-    }
-    return object_[key];
-  }
-
-  std::vector<std::string> texts(const char* key) const {
-    if (!has(key) || !object_[key].is_array() || !std::ranges::all_of(object_[key], &Json::is_string)) {
-      expected(key, "a list of strings");
-    }
-    return object_[key];
-  }
-
-  Fields object(const char* key) const {
-    if (!has(key) || !object_[key].is_object()) expected(key, "an object");
-    return {object_[key], fmt::format("{}{}.", path_, key)};
-  }
-
-  std::vector<Fields> optional_objects(const char* key) const {
-    std::vector<Fields> objects;
-    if (!has(key)) return objects;
-    if (!object_[key].is_array() || !std::ranges::all_of(object_[key], &Json::is_object))
-      expected(key, "a list of objects");
-    for (const Json& each : object_[key])
-      objects.emplace_back(each, fmt::format("{}{}[{}].", path_, key, objects.size()));
-    return objects;
-  }
-
- private:
-  const Json& object_;
-  std::string path_;
-};
-
-void read_optional_lists(const Fields& fields, Manifest& manifest) {
-  if (fields.has("features")) manifest.features = fields.texts("features");
-  for (const Fields& each : fields.optional_objects("declines")) {
-    manifest.declines.push_back({each.text("architecture"), each.text("reason"), each.optional_text("provider"),
-                                 each.optional_text("provider_version"), each.optional_text("link")});
-  }
-  for (const Fields& each : fields.optional_objects("tensor_types")) {
-    manifest.tensor_types.push_back({static_cast<uint32_t>(each.integer("id", 0)), each.text("name"),
-                                     static_cast<uint32_t>(each.integer("block_values", 1)),
-                                     static_cast<uint32_t>(each.integer("block_bytes", 1))});
-  }
-  for (const Fields& each : fields.optional_objects("pre_tokenizers")) {
-    manifest.pre_tokenizers.push_back({each.text("name"), each.texts("patterns")});
+  for (const JsonNode& each : root["pre_tokenizers"].items()) {
+    manifest.pre_tokenizers.push_back({name(each["name"]), names(each["patterns"])});
   }
 }
 
@@ -83,34 +50,27 @@ void read_optional_lists(const Fields& fields, Manifest& manifest) {
 
 std::string_view name_of(DeviceKind kind) { return kind == DeviceKind::gpu ? "gpu" : "cpu"; }
 
-Manifest Manifest::from_json(const Json& document) {
-  if (!document.is_object()) fail(ErrorKind::invalid_input, "the manifest should be a JSON object.");
-  const Fields fields(document, "");
-  if (const int format = fields.integer("format", 1); format != kManifestFormat) {
+Manifest Manifest::from_json(const JsonNode& root) {
+  if (const uint32_t format = number(root["format"], 1); format != kManifestFormat) {
     fail(ErrorKind::invalid_input, "the manifest has format {}, and this apr reads format {}; upgrade apr.", format,
          kManifestFormat);
   }
-  const std::string kind = fields.text("device_kind");
-  if (kind != "cpu" && kind != "gpu") fields.expected("device_kind", R"("cpu" or "gpu")");
-
-  Manifest manifest{.id = fields.text("id"),
-                    .version = fields.text("version"),
-                    .min_abi = static_cast<uint32_t>(fields.object("abi").integer("min", 0)),
-                    .max_abi = static_cast<uint32_t>(fields.object("abi").integer("max", 0)),
-                    .library = fields.text("library"),
-                    .family = fields.text("family"),
-                    .device_kind = kind == "gpu" ? DeviceKind::gpu : DeviceKind::cpu,
-                    .priority = fields.has("priority") ? fields.integer("priority", -1'000'000) : 0,
-                    .architectures = fields.texts("architectures"),
-                    .quant_types = fields.texts("quant_types"),
-                    .kv_types = fields.texts("kv_types"),
-                    .memory_models = fields.texts("memory_models")};
-  if (manifest.library.find('/') != std::string::npos) fields.expected("library", "a file name with no folder");
-  for (const std::string& model : manifest.memory_models) {
-    if (model == "host" || model == "discrete" || model == "unified") continue;
-    fields.expected("memory_models", R"(made of "host", "discrete" and "unified")");
-  }
-  read_optional_lists(fields, manifest);
+  Manifest manifest{
+      .id = name(root["id"]),
+      .version = name(root["version"]),
+      .min_abi = number(root["abi"]["min"], 0),
+      .max_abi = number(root["abi"]["max"], 0),
+      .library = name(root["library"]),
+      .family = name(root["family"]),
+      .device_kind = one_of(root["device_kind"], {"cpu", "gpu"}) == "gpu" ? DeviceKind::gpu : DeviceKind::cpu,
+      .priority = root["priority"].real_or(0),
+      .architectures = names(root["architectures"]),
+      .quant_types = names(root["quant_types"]),
+      .kv_types = names(root["kv_types"]),
+      .memory_models = names(root["memory_models"])};
+  if (manifest.library.find('/') != std::string::npos) root["library"].fail_expected("a file name with no folder");
+  for (const JsonNode& model : root["memory_models"].items()) one_of(model, {"host", "discrete", "unified"});
+  read_optional_lists(root, manifest);
   return manifest;
 }
 

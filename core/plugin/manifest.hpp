@@ -6,12 +6,12 @@
 #include <string_view>
 #include <vector>
 
-#include "core/base/json.hpp"
+#include "core/base/json_node.hpp"
 #include "core/tokenizer/tokenizer.hpp"
 
 namespace apr {
 
-inline constexpr int kManifestFormat = 1;
+inline constexpr uint32_t kManifestFormat = 1;
 
 enum class DeviceKind { cpu, gpu };
 
@@ -42,7 +42,7 @@ struct Manifest {
   std::string library;  // a file name, beside the manifest
   std::string family;
   DeviceKind device_kind;
-  int priority;  // higher is tried first
+  double priority;  // higher is tried first
   std::vector<std::string> architectures;
   std::vector<std::string> quant_types;
   std::vector<std::string> kv_types;
@@ -53,7 +53,7 @@ struct Manifest {
   std::vector<PreTokenizerPatterns> pre_tokenizers;
 
   // Throws invalid_input, naming the key and what was expected. Keys that it does not know are for later formats.
-  static Manifest from_json(const Json& document);
+  static Manifest from_json(const JsonNode& root);
 
   bool claims_architecture(std::string_view architecture) const;
   bool claims_type(std::string_view type_name) const;

@@ -75,7 +75,7 @@ void info(Call& call) {
                       {"declines", Json::array()}});
     rows = {{"KV types", joined(manifest->kv_types)},
             {"features", joined(manifest->features)},
-            {"priority", std::to_string(manifest->priority)},
+            {"priority", fmt::to_string(manifest->priority)},
             {"ABI", fmt::format("{} to {}", manifest->min_abi, manifest->max_abi)},
             {"library", manifest->library}};
     for (const Manifest::Decline& each : manifest->declines) {
