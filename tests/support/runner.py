@@ -11,6 +11,7 @@ BUILD = Path(os.environ.get("APR_BUILD_DIR", ROOT / "build/release")).resolve()
 EXECUTABLE = BUILD / "bin/apr"
 PLUGINS = BUILD / "lib/apr/plugins"
 TEST_PLUGINS = BUILD / "tests/plugins"
+SANITIZED = BUILD.name in ("asan", "tsan")
 
 
 @dataclass

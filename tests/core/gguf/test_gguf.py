@@ -1,0 +1,152 @@
+"""Files as users bring them: each runs as the plain one does, or gets its cause and its exit code."""
+
+import struct
+
+import gguf
+import numpy as np
+import pytest
+
+from support.logits import logits
+from support.models import read_weights, rewrite
+
+TOKENS = [5, 300, 17, 42]
+KEY_TYPES = gguf.GGUFValueType
+
+
+def refusal(apr, model, code):
+    result = apr("run", model, "hi", code=code)
+    assert result.out == ""
+    assert result.err.count("\n") == 1
+    return result.err
+
+
+def test_a_missing_file(apr, tmp_path):
+    assert "nothing.gguf" in refusal(apr, tmp_path / "nothing.gguf", 3)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "empty"),
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n", "Git LFS pointer"),
+        (b"\n<!DOCTYPE html><html></html>", "HTML page"),
+        (b"tjgg\x03\0\0\0" + bytes(64), "old GGML"),
+        (struct.pack("<Q", 2) + b"{}", "safetensors"),
+        (b"GGUF" + struct.pack(">IQQ", 3, 0, 0), "big-endian"),
+        (b"GGUF" + struct.pack("<IQQ", 1, 0, 0), "version 1"),
+        (b"GGUF" + struct.pack("<IQQ", 3, 2**60, 0), "the limit is"),
+        (b"GGUF" + struct.pack("<IQQQ", 3, 0, 1, 2**64 - 1), "truncated"),
+        (b"GGUF" + struct.pack("<IQQQcI", 3, 0, 1, 1, b"k", 9) + struct.pack("<IQ", 9, 1) * 99, "nested arrays"),
+        (b"GGUF" + struct.pack("<IQQ", 3, 0, 0), "no architecture"),
+        (b"just text", "not a GGUF file"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_foreign_file_is_named_for_what_it_is(apr, tmp_path, content, cause):
+    (tmp_path / "model.gguf").write_bytes(content)
+    assert cause in refusal(apr, tmp_path / "model.gguf", 4)
+
+
+def test_a_cut_file_gives_the_expected_and_the_real_size(apr, tiny, tmp_path):
+    whole = tiny().read_bytes()
+    cuts = {10: "header", 3000: "metadata", whole.index(b"blk.1.attn_q"): "tensor table", len(whole) - 1: "tensor data"}
+    for size, section in cuts.items():
+        (tmp_path / "cut.gguf").write_bytes(whole[:size])
+        message = refusal(apr, tmp_path / "cut.gguf", 4)
+        assert f"truncated in its {section}" in message
+        assert f"it has {size};" in message
+    assert f"expected {len(whole)} bytes" in message
+
+
+@pytest.mark.parametrize(
+    ("metadata", "tensors", "code", "cause"),
+    [
+        ({"general.architecture": "clip"}, {}, 4, "mmproj"),
+        ({"general.type": "adapter"}, {}, 4, "LoRA"),
+        ({"general.architecture": "gemma3"}, {}, 12, "no CPU forward for architecture 'gemma3'"),
+        ({"tokenizer.ggml.pre": "unheard-of"}, {}, 12, "unheard-of"),
+        ({"llama.rope.scaling.type": "longrope"}, {}, 12, "longrope"),
+        ({"llama.attention.sliding_window": 128}, {}, 12, "sliding_window"),
+        ({"llama.expert_count": 8}, {}, 12, "expert_count"),
+        ({"llama.final_logit_softcapping": 30.0}, {}, 12, "final_logit_softcapping"),
+        ({"llama.attention.head_count_kv": [2, 1]}, {}, 12, "different layers"),
+        ({"llama.block_count": None}, {}, 4, "'llama.block_count' is missing"),
+        ({"llama.attention.head_count": 0}, {}, 4, "out of range"),
+        ({"llama.embedding_length": "wide"}, {}, 4, "not an integer"),
+        ({}, {"blk.1.ffn_up.weight": None}, 4, "no tensor 'blk.1.ffn_up.weight'"),
+        ({}, {"output_norm.weight": np.ones(255, np.float32)}, 4, "'output_norm.weight' has the shape [255]"),
+        ({}, {"blk.0.indexer.weight": np.ones(8, np.float32)}, 12, "blk.0.indexer.weight"),
+        (
+            {},
+            {"blk.0.attn_q.weight": (np.zeros((256, 66), np.uint8), gguf.GGMLQuantizationType.IQ2_XXS)},
+            12,
+            "'blk.0.attn_q.weight' has the type IQ2_XXS",
+        ),
+        ({}, {"blk.0.attn_norm.weight": np.full(256, np.nan, np.float32)}, 8, "NaN"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_cannot_run_is_named(apr, tiny, tmp_path, metadata, tensors, code, cause):
+    model = rewrite(tiny(), tmp_path / "model.gguf", metadata, tensors)
+    assert cause in refusal(apr, model, code)
+    assert apr("inspect", model, "--json").json["tensor_count"] > 10
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"alignment": 16},
+        {"alignment": 64},
+        {"metadata": {"llama.block_count": (2, KEY_TYPES.INT64), "llama.attention.head_count": (4, KEY_TYPES.UINT8)}},
+        {"metadata": {"llama.rope.scaling.type": "none", "llama.attention.sliding_window": 4096}},
+    ],
+    ids=str,
+)
+def test_other_spellings_give_the_same_logits(apr, tiny, tmp_path, change):
+    copy = rewrite(tiny(), tmp_path / "copy.gguf", **change)
+    assert np.array_equal(logits(apr, copy, TOKENS), logits(apr, tiny(), TOKENS))
+
+
+def test_version_two_under_any_name(apr, tiny, tmp_path):
+    blob = tmp_path / "sha256-0123"
+    blob.write_bytes(b"GGUF\2" + tiny().read_bytes()[5:])
+    (tmp_path / "mon modèle").mkdir()
+    (tmp_path / "mon modèle/Été.GGUF").symlink_to(blob)
+    for model in (blob, tmp_path / "mon modèle/Été.GGUF", tmp_path / "mon modèle"):
+        assert np.array_equal(logits(apr, model, TOKENS), logits(apr, tiny(), TOKENS))
+
+
+def test_a_split_model_is_given_by_any_shard_or_its_folder(apr, tiny, tmp_path):
+    folder = tmp_path / "split"
+    folder.mkdir()
+    rewrite(tiny("qwen3moe"), folder / "m.gguf", shards=3)
+    for model in (*folder.iterdir(), folder):
+        assert np.array_equal(logits(apr, model, TOKENS), logits(apr, tiny("qwen3moe"), TOKENS))
+    (folder / "m-00002-of-00003.gguf").unlink()
+    assert "m-00002-of-00003.gguf" in refusal(apr, folder / "m-00003-of-00003.gguf", 3)
+
+
+@pytest.mark.parametrize("architecture", ["qwen2", "qwen3moe"])
+def test_without_an_output_matrix_the_embedding_is_the_head(apr, tiny, tmp_path, architecture):
+    source = tiny(architecture, quant="F32")
+    tied = rewrite(source, tmp_path / "tied.gguf", tensors={"output.weight": None})
+    copied = rewrite(source, tmp_path / "copy.gguf", tensors={"output.weight": read_weights(source)["token_embd.weight"]})
+    assert np.array_equal(logits(apr, tied, TOKENS), logits(apr, copied, TOKENS))
+
+
+def test_draft_layers_are_neither_run_nor_budgeted(apr, tiny):
+    plain, drafting = tiny("qwen35"), tiny("qwen35", mtp_layers=1)
+    assert np.array_equal(logits(apr, plain, TOKENS), logits(apr, drafting, TOKENS))
+    needs = [apr("plan", model, "--json").json["plans"][0]["required_bytes"] for model in (plain, drafting)]
+    assert needs[0] == needs[1]
+
+
+def test_rope_sections_that_leave_a_pair_over_are_refused(apr, tiny, tmp_path):
+    model = rewrite(tiny("qwen35"), tmp_path / "m.gguf", {"qwen35.rope.dimension_sections": [11, 11, 9, 1]})
+    assert "dimension_sections" in refusal(apr, model, 12)
+
+
+def test_text_from_a_file_cannot_drive_the_terminal(apr, tiny, tmp_path):
+    model = rewrite(tiny(), tmp_path / "m.gguf", {"general.architecture": "a\x1b[2Jb", "k\x1b": "\x1b]0;title\x07"})
+    assert "\x1b" not in apr("inspect", model).out + refusal(apr, model, 12)
+    assert apr("inspect", model, "--json").json["architecture"] == "a\x1b[2Jb"
