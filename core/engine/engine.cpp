@@ -24,11 +24,13 @@ struct Engine::Job {
   // Where the plugin writes.
   std::vector<float> logits;
   std::vector<Token> top_ids;
+  float log_sum_exp = 0;
 
   bool decoding() const { return !completion.tokens.empty(); }
 };
 
 std::string_view name_of(FinishReason reason) {
+  if (reason == FinishReason::failed) return "failed";
   return reason == FinishReason::stop ? "stop" : reason == FinishReason::cancelled ? "cancelled" : "length";
 }
 
@@ -86,8 +88,14 @@ void Engine::cancel(RequestId id) {
   if (found != jobs_.end()) finish(**found, FinishReason::cancelled);
 }
 
+bool Engine::has(RequestId id) const { return std::ranges::find(jobs_, id, &Job::id) != jobs_.end(); }
+
 void Engine::finish(Job& job, FinishReason reason) {
-  if (job.sequence) cache_.release(*job.sequence);
+  if (job.sequence) {
+    if (reason == FinishReason::failed) cache_.forget(*job.sequence);
+    cache_.release(*job.sequence);
+    --load_.running;
+  }
   Completion completion = std::move(job.completion);
   completion.finish_reason = reason;
   const auto on_finish = std::move(job.request.on_finish);
@@ -104,6 +112,7 @@ void Engine::start_waiting_jobs() {
     const size_t stable = std::min(request.stable_tokens.value_or(all_but_last), all_but_last);
     const bool reuses = request.reuse_prefix && !request.on_prompt_logits;
     job->stopwatch = {};
+    ++load_.running;
     job->sequence = cache_.acquire(std::span(request.prompt).first(reuses ? all_but_last : 0), stable);
     job->completion.cached_tokens = cache_.tokens(*job->sequence).size();
     if (placement_.sizing.limits.is_recurrent && cache_.keeps_checkpoints()) job->checkpoint_at = stable;
@@ -128,7 +137,11 @@ apr_run Engine::next_run(Job& job, uint32_t room) {
   }
   if (run.output_rows == 0) return run;
 
-  const uint32_t top_k = request.on_prompt_logits ? 0 : job.sampler.logits_needed();
+  uint32_t top_k = request.on_prompt_logits ? 0 : job.sampler.logits_needed();
+  if (top_k != 0 && request.on_logprobs) {
+    top_k = std::max(top_k, request.top_logprobs);
+    run.log_sum_exp = &job.log_sum_exp;
+  }
   run.top_k = top_k <= placement_.sizing.limits.max_top_k ? top_k : 0;
   run.output = run.top_k != 0 ? APR_OUTPUT_TOP_K : APR_OUTPUT_LOGITS;
   job.top_ids.resize(run.top_k);
@@ -158,6 +171,8 @@ void Engine::step() {
   if (runs.empty()) return;
 
   session_.step(runs);
+  ++load_.steps;
+  load_.runs += runs.size();
   for (size_t i = 0; i < runs.size(); ++i) {
     if (const std::optional<FinishReason> reason = absorb(*running[i], runs[i])) finish(*running[i], *reason);
   }
@@ -177,7 +192,14 @@ std::optional<FinishReason> Engine::absorb(Job& job, const apr_run& run) {
   if (held.size() < request.prompt.size()) return std::nullopt;
   if (request.max_tokens == 0) return FinishReason::max_tokens;
 
-  const Token token = job.sampler.sample({row, job.top_ids}, held);
+  const Logits logits{row, job.top_ids, job.log_sum_exp};
+  Token token = 0;
+  try {
+    token = job.sampler.sample(logits, held);
+  } catch (const Error& error) {
+    completion.error = error;
+    return FinishReason::failed;
+  }
   if (job.decoding()) {
     completion.decode_ms = job.stopwatch.milliseconds() - completion.prefill_ms;
     ++completion.decode_steps;
@@ -186,6 +208,7 @@ std::optional<FinishReason> Engine::absorb(Job& job, const apr_run& run) {
   }
   if (request.ends_generation && request.ends_generation(token)) return FinishReason::stop;
   completion.tokens.push_back(token);
+  if (request.on_logprobs) request.on_logprobs(logprobs_of(logits, token, request.top_logprobs));
   if (request.on_token && !request.on_token(token)) return FinishReason::stop;
   if (completion.tokens.size() == request.max_tokens) return FinishReason::max_tokens;
   if (held.size() == context_length()) return FinishReason::context_full;
@@ -203,6 +226,7 @@ Completion Engine::generate(Request request, const std::function<bool()>& cancel
       step();
     }
   }
+  if (result->error) throw Error(*result->error);
   return std::move(*result);
 }
 

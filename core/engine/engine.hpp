@@ -25,9 +25,10 @@ enum class FinishReason {
   max_tokens,
   context_full,
   cancelled,
+  failed,  // this request alone; Completion::error says why
 };
 
-// "stop", "length" (for either limit) or "cancelled".
+// "stop", "length" (for either limit), "cancelled" or "failed".
 std::string_view name_of(FinishReason reason);
 
 struct Completion {
@@ -38,6 +39,7 @@ struct Completion {
   double prefill_ms = 0;     // from the request's first step to its first token
   double decode_ms = 0;      // from then on
   size_t decode_steps = 0;
+  std::optional<Error> error;
 
   std::optional<double> decode_tokens_per_second() const;
 };
@@ -53,10 +55,19 @@ struct Request {
   // at will, so it saves a checkpoint there. By default, all but the last.
   std::optional<size_t> stable_tokens;
 
+  uint32_t top_logprobs = 0;  // how many of the likeliest tokens on_logprobs gets
+
   std::function<bool(Token)> ends_generation;
+  std::function<void(Logprobs)> on_logprobs;                     // just before on_token
   std::function<bool(Token)> on_token;                           // returns false to stop
   std::function<void(std::span<const float>)> on_prompt_logits;  // a row for each token of the prompt
   std::function<void(Completion)> on_finish;
+};
+
+struct EngineLoad {
+  size_t running = 0;  // requests that hold a sequence
+  uint64_t steps = 0;  // so far
+  uint64_t runs = 0;   // in all those steps
 };
 
 // Runs requests side by side, one to a sequence, and queues the rest. For one thread at a time.
@@ -85,12 +96,15 @@ class Engine {
   void cancel(RequestId id);
 
   bool idle() const { return jobs_.empty(); }
+  bool has(RequestId id) const;  // until it finishes
+  EngineLoad load() const { return load_; }
 
   // One micro-batch: a token for each request that is decoding, and as much of the prompts as fits beside them.
   // After it throws, the engine can only be destroyed.
   void step();
 
   // Submits a request and steps until it finishes, or until `cancelled`, which is polled between steps, says so.
+  // Throws if it fails.
   Completion generate(Request request, const std::function<bool()>& cancelled = {});
 
  private:
@@ -108,6 +122,7 @@ class Engine {
   std::vector<MemoryUse> memory_;
   std::list<std::unique_ptr<Job>> jobs_;  // in order of arrival
   RequestId next_id_ = 0;
+  EngineLoad load_;
 };
 
 // Throws invalid_input for a prompt that is empty, too long or outside the vocabulary. It needs only the placement,

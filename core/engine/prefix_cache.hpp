@@ -23,6 +23,9 @@ class PrefixCache {
   uint32_t acquire(std::span<const Token> reusable, size_t stable);
   void release(uint32_t sequence);
 
+  // Keeps later prompts from starting with what the sequence holds.
+  void forget(uint32_t sequence) { sequences_[sequence].tokens.clear(); }
+
   std::span<const Token> tokens(uint32_t sequence) const { return sequences_[sequence].tokens; }
 
   // Records what a step committed.

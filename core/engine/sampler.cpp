@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "core/base/error.hpp"
 
@@ -13,8 +14,33 @@ void require_finite(std::span<const float> logits) {
        "the model's logits are NaN or infinite; its file may be damaged, so download it again.");
 }
 
+Logprobs logprobs_of(Logits logits, Token chosen, size_t top_count) {
+  const std::span<const float> values = logits.values;
+  std::vector<uint32_t> order(values.size());
+  std::iota(order.begin(), order.end(), 0);
+  top_count = std::min(top_count, order.size());
+  size_t chosen_index = chosen;
+  if (logits.ids.empty()) {
+    std::partial_sort(order.begin(), order.begin() + static_cast<ptrdiff_t>(top_count), order.end(),
+                      [&](uint32_t a, uint32_t b) { return values[a] != values[b] ? values[a] > values[b] : a < b; });
+    const float largest = std::ranges::max(values);
+    double sum = 0;
+    for (const float logit : values) sum += std::exp(logit - largest);
+    logits.log_sum_exp = largest + static_cast<float>(std::log(sum));
+  } else {
+    chosen_index = std::ranges::find(logits.ids, chosen) - logits.ids.begin();
+  }
+  const auto entry = [&](size_t i) {
+    return Logprobs::Entry{logits.ids.empty() ? static_cast<Token>(i) : logits.ids[i],
+                           std::min(0.0F, values[i] - logits.log_sum_exp)};
+  };
+  Logprobs result{.chosen = entry(chosen_index)};
+  for (size_t rank = 0; rank < top_count; ++rank) result.top.push_back(entry(order[rank]));
+  return result;
+}
+
 uint32_t Sampler::logits_needed() const {
-  if (penalizes()) return 0;
+  if (penalizes() || counts_tokens() || !options_.logit_bias.empty()) return 0;
   return options_.temperature == 0 ? 1 : options_.top_k;
 }
 
@@ -24,8 +50,17 @@ Token Sampler::sample(Logits logits, std::span<const Token> history) {
   for (size_t i = 0; i < logits.values.size(); ++i) {
     candidates_[i] = {logits.values[i], logits.ids.empty() ? static_cast<Token>(i) : logits.ids[i]};
   }
+  for (const auto& [token, bias] : options_.logit_bias) candidates_[token].score += bias;
   if (penalizes()) penalize(history);
+  for (const auto& [token, count] : counts_) {
+    candidates_[token].score -= options_.presence_penalty + options_.frequency_penalty * static_cast<float>(count);
+  }
+  const Token token = choose();
+  if (counts_tokens()) ++counts_[token];
+  return token;
+}
 
+Token Sampler::choose() {
   const Candidate best = std::ranges::max(candidates_, {}, &Candidate::score);
   if (options_.temperature == 0) return best.id;
 
