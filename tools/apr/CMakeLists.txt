@@ -22,7 +22,8 @@ add_executable(apr
   plugins.cpp
   pull.cpp
   run.cpp
+  serve.cpp
   tokenize.cpp
 )
-target_link_libraries(apr PRIVATE apr_chat apr_convert apr_engine Boost::program_options PkgConfig::LIBEDIT)
+target_link_libraries(apr PRIVATE apr_chat apr_convert apr_engine apr_server Boost::program_options PkgConfig::LIBEDIT)
 install(TARGETS apr COMPONENT apr)

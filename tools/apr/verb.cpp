@@ -18,6 +18,9 @@ std::span<const Verb> all_verbs() {
   static const std::vector<Verb> verbs = {
       run_verb(),           //
       chat_verb(),          //
+      serve_verb(),         //
+      serve_run_verb(),     //
+      serve_plan_verb(),    //
       plan_verb(),          //
       bench_verb(),         //
       pull_verb(),          //

@@ -54,6 +54,9 @@ Verb plugins_info_verb();
 Verb plugins_list_verb();
 Verb pull_verb();
 Verb run_verb();
+Verb serve_plan_verb();
+Verb serve_run_verb();
+Verb serve_verb();
 Verb tokenize_verb();
 
 }  // namespace apr::cli

@@ -1,0 +1,32 @@
+import contextlib
+
+import pytest
+
+from support.models import read_metadata
+from support.server import Script, Server
+
+
+@pytest.fixture
+def serve(apr):
+    """Starts servers. Each must exit cleanly at the end, which is also how a sanitizer's report fails a test."""
+    with contextlib.ExitStack() as stack:
+
+        def start(model, *flags, **options):
+            server = Server(apr, model, "--threads", 1, "--drain-timeout", 5, *flags, **options)
+            stack.callback(lambda: server.code is None and server.stop())
+            return server
+
+        yield start
+
+
+@pytest.fixture
+def saying(apr, serve, tiny):
+    """Starts a server whose model says these replies in turn. Its prompts() are what the model was given."""
+
+    def start(*replies, flags=(), **settings):
+        script, model = Script(apr, *replies), tiny(context=65536, **settings)
+        server = serve(model, "--context-length", 65536, *flags)
+        server.prompts = lambda: script.prompts(read_metadata(model)["tokenizer.ggml.tokens"])
+        return server
+
+    return start

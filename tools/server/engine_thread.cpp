@@ -1,0 +1,77 @@
+#include "tools/server/engine_thread.hpp"
+
+#include "core/base/log.hpp"
+
+namespace apr::server {
+
+EngineThread::EngineThread(Engine& engine) : engine_(engine), thread_([this] { run(); }) {}
+
+EngineThread::~EngineThread() {
+  halt(Error(ErrorKind::interrupted, "the server has stopped."));
+  thread_.join();
+}
+
+void EngineThread::submit(Work work) {
+  std::unique_lock lock(mutex_);
+  if (halted_) {
+    lock.unlock();  // it is set only once
+    return work.on_halt(*halted_);
+  }
+  arrivals_.push_back(std::move(work));
+  changed_.notify_one();
+}
+
+void EngineThread::halt(const Error& reason) {
+  const std::lock_guard lock(mutex_);
+  if (!halted_) halted_ = reason;
+  changed_.notify_one();
+}
+
+std::optional<Error> EngineThread::halted() const {
+  const std::lock_guard lock(mutex_);
+  return halted_;
+}
+
+EngineLoad EngineThread::load() const {
+  const std::lock_guard lock(mutex_);
+  return load_;
+}
+
+// Waits until there is something to do. Returns false once halted.
+bool EngineThread::take_arrivals() {
+  std::unique_lock lock(mutex_);
+  load_ = engine_.load();
+  changed_.wait(lock, [&] { return halted_ || !arrivals_.empty() || !engine_.idle(); });
+  if (halted_) return false;
+  for (Work& work : std::exchange(arrivals_, {})) {
+    const Engine::RequestId id = engine_.submit(std::move(work.request));
+    active_.emplace(id, std::move(work));
+  }
+  return true;
+}
+
+void EngineThread::run() {
+  try {
+    while (take_arrivals()) {
+      for (const auto& [id, work] : active_) {
+        if (work.abandoned()) engine_.cancel(id);
+      }
+      engine_.step();
+      std::erase_if(active_, [&](const auto& entry) { return !engine_.has(entry.first); });
+    }
+  } catch (const std::exception& error) {
+    log::write(log::Level::error, fmt::format("{} Every request now gets 503; restart the server.", error.what()));
+    halt(Error(ErrorKind::inference_failed, error.what()));
+  }
+
+  std::unique_lock lock(mutex_);
+  const std::vector<Work> never_started = std::exchange(arrivals_, {});
+  load_.running = 0;
+  lock.unlock();
+  for (const auto& [id, work] : active_) {
+    if (engine_.has(id)) work.on_halt(*halted_);
+  }
+  for (const Work& work : never_started) work.on_halt(*halted_);
+}
+
+}  // namespace apr::server

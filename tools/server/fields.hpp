@@ -1,0 +1,52 @@
+// Reads the members of a request, and refuses those that nobody read: none is ever ignored by accident.
+#pragma once
+
+#include <initializer_list>
+#include <set>
+
+#include "core/base/json_node.hpp"
+#include "tools/server/api.hpp"
+
+namespace apr::server {
+
+class Fields {
+ public:
+  // An absent object has no members.
+  explicit Fields(JsonNode object, std::string prefix = "");
+
+  static Fields from_body(std::string_view body);
+
+  // `name` is a literal, here and below.
+  JsonNode operator[](std::string_view name);
+
+  float real(std::string_view name, float fallback, double least, double most);
+  int64_t integer(std::string_view name, int64_t fallback, int64_t least, int64_t most);
+
+  // For members that cannot change the answer.
+  void ignore(std::initializer_list<std::string_view> names);
+
+  // For a feature that apr lacks: accepts only the values that turn it off, given as JSON.
+  void require_off(std::string_view name, std::initializer_list<std::string_view> off);
+
+  void refuse_unread() const;
+
+ private:
+  JsonNode object_;
+  std::string prefix_;  // "options."
+  std::set<std::string_view> read_;
+};
+
+[[noreturn]] void refuse_field(std::string field, std::string_view advice = "leave it out");
+
+// The members that both dialects spell alike, on top of the dialect's defaults in `task`: the sampling options and
+// `stop`. A seed is random unless one is given.
+void read_sampling(Fields& fields, Task& task);
+
+std::vector<std::string> read_tools(const JsonNode& tools);
+
+// From the members `logprobs` and `top_logprobs`.
+std::optional<uint32_t> read_logprobs(Fields& fields);
+
+inline constexpr uint32_t kMaxTopLogprobs = 20;
+
+}  // namespace apr::server

@@ -1,0 +1,28 @@
+// OpenAI's dialect. The readers throw ApiError or invalid_input.
+#pragma once
+
+#include <span>
+
+#include "tools/server/api.hpp"
+#include "tools/server/served_model.hpp"
+
+namespace apr::server::openai {
+
+Task read_chat_completion(const ServedModel& model, std::string_view body);
+Task read_completion(const ServedModel& model, std::string_view body);
+
+struct ReplyOptions {
+  bool is_chat = false;
+  bool has_logprobs = false;
+  bool usage_chunk = false;  // a stream ends with a chunk that has the usage and no choices
+};
+
+std::unique_ptr<ReplyFormat> reply_format(const ServedModel& model, ReplyOptions options);
+
+Json model_card(const ServedModel& model);
+Json error_document(const ApiError& error);
+
+// [{token, logprob, bytes, top_logprobs}], which Ollama has too.
+Json logprobs_list(const Tokenizer& tokenizer, std::span<const Logprobs> tokens);
+
+}  // namespace apr::server::openai

@@ -1,0 +1,60 @@
+#include "tools/server/served_model.hpp"
+
+#include <nlohmann/json.hpp>
+
+namespace apr::server {
+
+std::string ServedModel::signed_text(Json document) const {
+  document["used_gpu"] = engine.receipt().ran == DeviceKind::gpu;
+  document["backend"] = engine.receipt().to_json();
+  return dump_json(document);
+}
+
+Json ServedModel::describe() const {
+  const Sizing& sizing = engine.placement().sizing;
+  Json memory = Json::array();
+  uint64_t kv_bytes = 0;
+  uint64_t state_bytes = 0;
+  for (const MemoryUse& use : engine.memory()) {
+    memory.push_back({{"device", use.device_id.empty() ? "host" : use.device_id},
+                      {"weights_bytes", use.weights},
+                      {"kv_bytes", use.kv},
+                      {"state_bytes", use.state},
+                      {"workspace_bytes", use.workspace}});
+    kv_bytes += use.kv;
+    state_bytes += use.state;
+  }
+  return {{"apr_version", apr_version},
+          {"compute_class", sizing.plugin.manifest().family},
+          {"model",
+           {{"name", name},
+            {"path", file().path().string()},
+            {"architecture", file().architecture()},
+            {"file_bytes", file().file_bytes()},
+            {"vocabulary_size", engine.vocabulary_size()},
+            {"context_length", engine.context_length()},
+            {"trained_context_length", or_null(trained_context(file()))},
+            {"chat_template", chat.has_value()}}},
+          {"kv",
+           {{"context_length", engine.context_length()},
+            {"sequences", slots()},
+            {"bytes", kv_bytes},
+            {"bytes_per_token", sizing.limits.kv_bytes_per_token},
+            {"recurrent", sizing.limits.is_recurrent != 0},
+            {"state_bytes", state_bytes},
+            {"checkpoints", sizing.limits.is_recurrent ? sizing.config.checkpoint_count : 0}}},
+          {"memory", std::move(memory)},
+          {"parity",
+           {{"status", parity.status},
+            {"cosine", or_null(parity.cosine)},
+            {"positions", or_null(parity.positions)},
+            {"threshold", or_null(parity.threshold)},
+            {"basis", or_null(parity.basis)}}}};
+}
+
+std::string default_model_name(const gguf::File& file) {
+  const std::optional<gguf::ShardName> shard = gguf::ShardName::parse(file.path().filename().string());
+  return shard ? shard->stem : file.path().stem().string();
+}
+
+}  // namespace apr::server
