@@ -181,7 +181,7 @@ void AttentionLayers::merge_row(const Worker& worker, const sdk::Attention& bloc
     scale(out, 1 / total, width);
     if (block.gated) worker.kernels.multiply_by_sigmoid(out, query_of(block, row, head) + width, width);
   }
-  worker.quantize(mixed_, row, quantization_for({block.output}));
+  worker.quantize(mixed_, row);
 }
 
 void AttentionLayers::copy_kv(uint32_t from_sequence, uint32_t to_sequence, uint32_t positions) {

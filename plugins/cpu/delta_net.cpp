@@ -41,8 +41,7 @@ void DeltaNetLayers::run(Worker& worker, const sdk::DeltaNet& block, const sdk::
                    {weights.matrix(block.beta), input, betas_, rows}});
   for_each_head(2 * shape_.key_heads + shape_.value_heads, &DeltaNetLayers::convolve);
   for_each_head(shape_.value_heads, &DeltaNetLayers::recur);
-  worker.pool.for_each(rows,
-                       [&](uint32_t row, uint32_t) { worker.quantize(mixed_, row, quantization_for({block.output})); });
+  worker.quantize_rows(mixed_, rows);
   worker.multiply(
       {{.matrix = weights.matrix(block.output), .input = mixed_, .out = stream, .count = rows, .accumulate = true}});
 }

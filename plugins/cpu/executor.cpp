@@ -10,17 +10,6 @@ namespace {
 // Rows of logits computed at once: enough to share a pass over the head, and few because each is large.
 constexpr uint32_t kLogitRows = 16;
 
-Quantization input_for(const sdk::Attention& block) { return quantization_for({block.query, block.key, block.value}); }
-Quantization input_for(const sdk::DeltaNet& block) {
-  return quantization_for({block.qkv, block.gate, block.alpha, block.beta});
-}
-Quantization input_for(const sdk::Swiglu& block) { return quantization_for({block.gate, block.up}); }
-
-Quantization input_for(const sdk::RoutedExperts& block) {
-  return std::max({quantization_for({block.router, block.shared_gate}), input_for(block.experts),
-                   block.shared ? input_for(*block.shared) : Quantization::none});
-}
-
 // Padding around the KV cache and the state counts as workspace.
 sdk::Memory by_purpose(const sdk::Description& model, const sdk::Config& config, uint64_t bytes) {
   sdk::Memory memory{.kv = AttentionLayers::kv_bytes_per_token(model) * config.context_length * config.sequence_count,
@@ -78,16 +67,15 @@ void Executor::forward(const sdk::MicroBatch& batch) {
   write_outputs(batch.outputs);
 }
 
-void Executor::normalize(const sdk::Weight& scale, uint32_t rows, Quantization quantization) {
+void Executor::normalize(const sdk::Weight& scale, uint32_t rows) {
   worker_.pool.for_each(rows, [&](uint32_t row, uint32_t) {
     worker_.rms_norm(layout_.stream[row], scale, layout_.normed[row]);
-    worker_.quantize(layout_.normed, row, quantization);
+    worker_.quantize(layout_.normed, row);
   });
 }
 
 void Executor::mix(const sdk::Layer& layer, const sdk::MicroBatch& batch) {
-  normalize(layer.mixer_norm, batch.tokens.size(),
-            std::visit([](const auto& block) { return input_for(block); }, layer.mixer));
+  normalize(layer.mixer_norm, batch.tokens.size());
   if (const auto* attention = std::get_if<sdk::Attention>(&layer.mixer)) {
     layout_.attention.run(worker_, *attention, layout_.normed, layout_.stream);
   } else {
@@ -96,8 +84,8 @@ void Executor::mix(const sdk::Layer& layer, const sdk::MicroBatch& batch) {
 }
 
 void Executor::feed_forward(const sdk::Layer& layer, uint32_t rows) {
+  normalize(layer.feed_forward_norm, rows);
   const auto run = [&](const auto& block) {
-    normalize(layer.feed_forward_norm, rows, input_for(block));
     layout_.feed_forward.run(worker_, block, layout_.normed, rows, layout_.stream);
   };
   std::visit(run, layer.feed_forward);
@@ -115,7 +103,7 @@ uint32_t Executor::keep_output_rows(const sdk::MicroBatch& batch) {
 
 void Executor::write_outputs(std::span<const sdk::Output> outputs) {
   if (outputs.empty()) return;
-  normalize(model_.output_norm, outputs.size(), quantization_for({model_.head}));
+  normalize(model_.output_norm, outputs.size());
   for (size_t first = 0; first < outputs.size(); first += kLogitRows) {
     const auto count = static_cast<uint32_t>(std::min<size_t>(kLogitRows, outputs.size() - first));
     worker_.multiply({{worker_.weights.matrix(model_.head), layout_.normed.from(first), layout_.logits, count}});

@@ -35,7 +35,7 @@ class Executor final : public sdk::Executor {
     uint64_t bytes;
   };
 
-  void normalize(const sdk::Weight& scale, uint32_t rows, Quantization quantization);
+  void normalize(const sdk::Weight& scale, uint32_t rows);
   void mix(const sdk::Layer& layer, const sdk::MicroBatch& batch);
   void feed_forward(const sdk::Layer& layer, uint32_t rows);
   uint32_t keep_output_rows(const sdk::MicroBatch& batch);

@@ -19,10 +19,6 @@ Product widen(const Weights& weights, const sdk::Swiglu& block, const Activation
           .gate = weights.matrix(block.gate).expert(expert)};
 }
 
-void quantize_rows(Worker& worker, const Activations& rows, uint32_t count, const sdk::Weight& reader) {
-  worker.pool.for_each(count, [&](uint32_t row, uint32_t) { worker.quantize(rows, row, quantization_for({reader})); });
-}
-
 }  // namespace
 
 FeedForwardLayers::FeedForwardLayers(const sdk::Description& model, const sdk::Config& config, sdk::Arena& arena) {
@@ -47,7 +43,7 @@ FeedForwardLayers::FeedForwardLayers(const sdk::Description& model, const sdk::C
 void FeedForwardLayers::run(Worker& worker, const sdk::Swiglu& block, const Activations& input, uint32_t rows,
                             Rows stream) {
   worker.multiply({widen(worker.weights, block, input, hidden_, rows)});
-  quantize_rows(worker, hidden_, rows, block.down);
+  worker.quantize_rows(hidden_, rows);
   worker.multiply({{.matrix = worker.weights.matrix(block.down),
                     .input = hidden_,
                     .out = stream,
@@ -76,8 +72,8 @@ void FeedForwardLayers::run(Worker& worker, const sdk::RoutedExperts& block, con
   if (block.shared) products_.push_back(widen(weights, *block.shared, input, hidden_, rows));
   worker.multiply(products_);
 
-  quantize_rows(worker, expert_hidden_, rows * block.used, block.experts.down);
-  if (block.shared) quantize_rows(worker, hidden_, rows, block.shared->down);
+  worker.quantize_rows(expert_hidden_, rows * block.used);
+  if (block.shared) worker.quantize_rows(hidden_, rows);
 
   for_each_busy_expert([&](uint32_t expert, uint32_t seat, uint32_t count) {
     return Product{weights.matrix(block.experts.down).expert(expert), expert_hidden_.from(seat),

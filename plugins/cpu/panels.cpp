@@ -40,16 +40,6 @@ class Cursor {
     for (size_t i = kCount / 4 * 4; i < kCount; ++i) gather(offset + 4 * i, to[i].rows);
   }
 
-  // Moves bit 4s + b of each row's word to bit s of byte b.
-  void regroup_bits(size_t offset, Lanes& to) const {
-    gather(offset, to.rows);
-    for (uint32_t& word : to.rows) {
-      uint32_t regrouped = 0;
-      for (int step = 0; step < 8; ++step) regrouped |= ((word >> 4 * step & 15) * 0x00204081 & 0x01010101) << step;
-      word = regrouped;
-    }
-  }
-
  private:
   void transpose_four(size_t offset, uint32_t row, Lanes* to) const {
     using Quad = uint32_t __attribute__((vector_size(16)));
@@ -67,19 +57,77 @@ class Cursor {
   size_t position_ = 0;
 };
 
-// Fills each field that the panel's block has from the field of the same name in the file's.
+// The quants of 16 blocks of the file: interleaved, but with their bits where the file has them.
+template <class Block>
+class FileQuants {
+ public:
+  explicit FileQuants(const Cursor& from) {
+    from.interleave(offsetof(Block, nibbles), nibbles_);
+    if constexpr (requires { Block::high_bits; }) from.interleave(offsetof(Block, high_bits), high_bits_);
+  }
+
+  // Block::quant() for values 4 * step to 4 * step + 3, a byte each.
+  uint32_t nibbles(int step, uint32_t row) const {
+    constexpr int kRun = Block::kValues == 32 ? 4 : std::is_same_v<Block, BlockQ6_K> ? 16 : 8;  // steps to a nibble
+    return nibbles_[step / (2 * kRun) * kRun + step % kRun].rows[row] >> step / kRun % 2 * 4 & 0x0f0f0f0f;
+  }
+
+  uint32_t high_bits(int step, uint32_t row) const {
+    if constexpr (Block::kValues == 32) {
+      const uint32_t four = high_bits_[0].rows[row] >> 4 * step & 15;
+      return (four | four << 7 | four << 14 | four << 21) & 0x01010101;
+    } else if constexpr (std::is_same_v<Block, BlockQ6_K>) {
+      return high_bits_[step / 32 * 8 + step % 8].rows[row] >> step / 8 % 4 * 2 & 0x03030303;
+    } else {
+      return high_bits_[step % 8].rows[row] >> step / 8 & 0x01010101;
+    }
+  }
+
+ private:
+  static constexpr size_t high_words() {
+    if constexpr (requires { Block::high_bits; }) return sizeof Block::high_bits / 4;
+    return 1;
+  }
+
+  Lanes nibbles_[sizeof Block::nibbles / 4];
+  Lanes high_bits_[high_words()];
+};
+
+template <class Block, int kBits>
+void pack_group(const FileQuants<Block>& from, int first_step, Group<kBits>& to) {
+  using To = Group<kBits>;
+  To packed{};
+#pragma GCC unroll 8
+  for (int step = 0; step < 8; ++step) {
+    for (uint32_t row = 0; row < kPanelRows; ++row) {
+      packed.lanes[To::nibbles_at(step)].rows[row] |= from.nibbles(first_step + step, row) << step % 2 * 4;
+      if constexpr (kBits > 4) {
+        packed.lanes[To::high_bits_at(step)].rows[row] |= from.high_bits(first_step + step, row)
+                                                          << To::high_bits_shift(step);
+      }
+    }
+  }
+  to = packed;
+}
+
 template <class Block, class Panel>
 void pack_block(const Cursor& from, Panel& to) {
   static_assert(sizeof(Panel) == kPanelRows * sizeof(Block));
   from.gather(offsetof(Block, scale), to.scale);
   if constexpr (requires { to.offset; }) from.gather(offsetof(Block, offset), to.offset);
-  if constexpr (requires { to.minimum_scale; }) from.gather(offsetof(Block, minimum_scale), to.minimum_scale);
-  if constexpr (requires { to.groups; }) from.interleave(offsetof(Block, groups), to.groups);
-  if constexpr (requires { to.group_scales; }) from.interleave(offsetof(Block, group_scales), to.group_scales);
-  if constexpr (requires { to.quants; }) from.interleave(offsetof(Block, quants), to.quants);
-  if constexpr (requires { to.nibbles; }) from.interleave(offsetof(Block, nibbles), to.nibbles);
-  if constexpr (requires { to.high_bits[0]; }) from.interleave(offsetof(Block, high_bits), to.high_bits);
-  if constexpr (requires { to.high_bits.rows; }) from.regroup_bits(offsetof(Block, high_bits), to.high_bits);
+  if constexpr (requires { to.half_group_scales; })
+    from.interleave(offsetof(Block, group_scales), to.half_group_scales);
+  if constexpr (requires { to.minimum_scale; }) {
+    from.gather(offsetof(Block, minimum_scale), to.minimum_scale);
+    from.interleave(offsetof(Block, groups), to.six_bit_fields);
+  }
+  if constexpr (Panel::kBits == 8) {
+    from.interleave(offsetof(Block, quants), to.groups[0].lanes);
+  } else {
+    const FileQuants<Block> quants(from);
+#pragma GCC unroll 8
+    for (int group = 0; group < Block::kValues / 32; ++group) pack_group(quants, 8 * group, to.groups[group]);
+  }
 }
 
 template <class Block, class Panel = Block[kPanelRows]>

@@ -38,15 +38,6 @@ Activations Activations::from(size_t row) const {
   return rest;
 }
 
-Quantization quantization_for(std::initializer_list<sdk::Weight> matrices) {
-  uint32_t block_values = 1;
-  for (const sdk::Weight& matrix : matrices)
-    block_values = std::max(block_values, sdk::find_layout(matrix.type)->block_values);
-  return block_values == 1              ? Quantization::none
-         : block_values == kChunkValues ? Quantization::per_chunk
-                                        : Quantization::per_group;
-}
-
 Worker::Scratch::Scratch(const sdk::Description& model, const sdk::Config& config, sdk::Arena& arena)
     : bytes_each(scratch_bytes(model, config)), start(arena.take<std::byte>(config.threads, bytes_each)) {}
 
@@ -54,8 +45,12 @@ Worker::Worker(const Weights& model_weights, const Kernels& chosen_kernels, uint
                Scratch scratch)
     : weights(model_weights), kernels(chosen_kernels), epsilon(norm_epsilon), pool(threads), scratch_(scratch) {}
 
-void Worker::quantize(const Activations& rows, size_t row, Quantization quantization) const {
-  if (quantization != Quantization::none) kernels.quantize(rows[row], rows.width, quantization, rows.chunks_of(row));
+void Worker::quantize(const Activations& rows, size_t row) const {
+  kernels.quantize(rows[row], rows.width, rows.chunks_of(row));
+}
+
+void Worker::quantize_rows(const Activations& rows, uint32_t count) {
+  pool.for_each(count, [&](uint32_t row, uint32_t) { quantize(rows, row); });
 }
 
 void Worker::rms_norm(const float* values, const sdk::Weight& scale, float* out) const {

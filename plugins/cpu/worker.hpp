@@ -47,9 +47,6 @@ struct Product {
   bool accumulate = false;  // the result is added to `out`
 };
 
-// How activations must be prepared to serve all of these.
-Quantization quantization_for(std::initializer_list<sdk::Weight> matrices);
-
 class Worker {
  public:
   // Each thread's own memory.
@@ -72,8 +69,10 @@ class Worker {
   void multiply(std::span<const Product> products);
   void multiply(std::initializer_list<Product> products) { multiply({products.begin(), products.size()}); }
 
+  void quantize_rows(const Activations& rows, uint32_t count);
+
   // These run on the calling thread.
-  void quantize(const Activations& rows, size_t row, Quantization quantization) const;
+  void quantize(const Activations& rows, size_t row) const;
   void rms_norm(const float* values, const sdk::Weight& scale, float* out) const;
 
   // Room for a stored row of the embedding, or for a panel.

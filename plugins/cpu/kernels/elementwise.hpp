@@ -48,15 +48,16 @@ inline void to_halves(const float* values, uint32_t count, sdk::Half* halves) {
 }
 
 // Compared as integers, NaN is the largest of all. So it reaches the scale, and from there the logits.
-APR_INLINE float largest_magnitude(const float* values, uint32_t count) {
+APR_INLINE float largest_magnitude(const float* group) {
   Ints peaks{};
-  for (uint32_t i = 0; i < count; i += kLanes) peaks = maximum(peaks, load<Ints>(values + i) & 0x7fffffff);
+  APR_UNROLL for (int i = 0; i < 32; i += kLanes) peaks = maximum(peaks, load<Ints>(group + i) & 0x7fffffff);
   int32_t peak = 0;
   APR_UNROLL for (int i = 0; i < kLanes; ++i) peak = maximum(peak, peaks[i]);
   return load<float>(&peak);
 }
 
-APR_INLINE void quantize_group(const float* values, float magnitude, uint32_t group, Chunk& chunk) {
+APR_INLINE void quantize_group(const float* values, uint32_t group, Chunk& chunk) {
+  const float magnitude = largest_magnitude(values);
   const float inverse = magnitude > 1e-30F ? 127 / magnitude : 0;
   int16_t pair_sums[16];
   APR_UNROLL for (int i = 0; i < 32; i += 4 * kLanes) {
@@ -74,19 +75,10 @@ APR_INLINE void quantize_group(const float* values, float magnitude, uint32_t gr
   }
   chunk.scales[group] = magnitude / 127;
   chunk.sums[group] = magnitude / 127 * static_cast<float>(sum);
-  chunk.quant_sums[group] = static_cast<int16_t>(sum);
 }
 
-inline void quantize(const float* values, uint32_t count, Quantization quantization, Chunk* chunks) {
-  float magnitude = 0;
-  for (uint32_t i = 0; i < count; i += 32) {
-    if (quantization == Quantization::per_group) {
-      magnitude = largest_magnitude(values + i, 32);
-    } else if (i % kChunkValues == 0) {
-      magnitude = largest_magnitude(values + i, kChunkValues);
-    }
-    quantize_group(values + i, magnitude, i / 32 % 8, chunks[i / kChunkValues]);
-  }
+inline void quantize(const float* values, uint32_t count, Chunk* chunks) {
+  for (uint32_t i = 0; i + 32 <= count; i += 32) quantize_group(values + i, i / 32 % 8, chunks[i / kChunkValues]);
 }
 
 }  // namespace apr::cpu::APR_ISA

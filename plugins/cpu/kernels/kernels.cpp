@@ -14,13 +14,13 @@ void multiply(const PanelProduct& product) {
     case TensorType::f32: return multiply_floats<float>(product);
     case TensorType::f16: return multiply_floats<sdk::Half>(product);
     case TensorType::bf16: return multiply_floats<sdk::BFloat16>(product);
-    case TensorType::q8_0: return multiply_quantized<SmallBlock<PanelQ8_0>>(product);
-    case TensorType::q4_0: return multiply_quantized<SmallBlock<PanelQ4_0>>(product);
-    case TensorType::q5_0: return multiply_quantized<SmallBlock<PanelQ5_0>>(product);
-    case TensorType::q5_1: return multiply_quantized<SmallBlock<PanelQ5_1>>(product);
-    case TensorType::q4_k: return multiply_quantized<BlockWithMinimums<PanelQ4_K>>(product);
-    case TensorType::q5_k: return multiply_quantized<BlockWithMinimums<PanelQ5_K>>(product);
-    case TensorType::q6_k: return multiply_quantized<CentredBlock>(product);
+    case TensorType::q8_0: return multiply_quantized<PanelQ8_0>(product);
+    case TensorType::q4_0: return multiply_quantized<PanelQ4_0>(product);
+    case TensorType::q5_0: return multiply_quantized<PanelQ5_0>(product);
+    case TensorType::q5_1: return multiply_quantized<PanelQ5_1>(product);
+    case TensorType::q4_k: return multiply_quantized<PanelQ4_K>(product);
+    case TensorType::q5_k: return multiply_quantized<PanelQ5_K>(product);
+    case TensorType::q6_k: return multiply_quantized<PanelQ6_K>(product);
   }
 }
 

@@ -10,20 +10,14 @@ namespace apr::cpu {
 
 inline constexpr uint32_t kChunkValues = 256;
 
-// 256 activations as int8, in groups of 32, with the sums that fold the weights' offsets in.
+// 256 activations as int8, with the sums that fold the weights' offsets in. Each group of 32 has its own scale, also
+// against K-quants: one scale for all 256 would be a little faster, but lets an outlier blur eight times as many
+// values.
 struct alignas(32) Chunk {
   int8_t quants[kChunkValues];
   float scales[8];          // value = scale * quant
   float sums[8];            // of each group's values
-  int16_t quant_sums[8];    // of each group's quants
-  int16_t centring[16][2];  // for Q6_K: -32 times the sums of the first and the last two of every four, per 16
-};
-
-// How a row of activations must be prepared for a matrix. Each also serves the matrices that need an earlier one.
-enum class Quantization {
-  none,
-  per_group,  // a scale for each 32 values
-  per_chunk,  // the same scale in all of a chunk, so that K-quants can sum a whole block in integers
+  int16_t centring[16][2];  // for Q6_K, per 16 quants: -32 times the sums of the first and the last two of every four
 };
 
 // One row of activations.
@@ -95,8 +89,8 @@ struct Kernels {
   void (*delta_step)(const DeltaStep& step);
   void (*convolve)(const ConvolutionStep& step);
 
-  // `count` is a multiple of 32, and for per_chunk of 256.
-  void (*quantize)(const float* values, uint32_t count, Quantization quantization, Chunk* chunks);
+  // Whole groups only: no quantized matrix has rows of another length.
+  void (*quantize)(const float* values, uint32_t count, Chunk* chunks);
 
   float (*sum_of_squares)(const float* values, uint32_t count);
   void (*multiply_by_silu)(float* values, const float* gates, uint32_t count);

@@ -12,136 +12,133 @@ inline constexpr int kInputsAtOnce = 8 / kParts;
 #define APR_FOR_INPUTS_AND_PARTS(i, part) \
   APR_UNROLL for (int i = 0; (i) < kInputs; ++(i)) APR_UNROLL for (int part = 0; (part) < kParts; ++(part))
 
-APR_INLINE void add_to_tile(float* tile, int input, int part, Floats values) {
-  float* sums = tile + input * kPanelRows + part * kLanes;
-  store(sums, load_floats(sums) + values);
-}
+// A vector for each part of the panel, for each of some inputs.
+template <class V, int kInputs>
+using Tile = V[kInputs][kParts];
 
-// Adds kSteps steps to int16 sums. The weights start at `first_step` of their block, the inputs at `first_value`.
-template <int kSteps, bool kSigned, int kInputs, class Weights>
-APR_INLINE void sum_steps(const Weights& weights, int first_step, const Chunk* const* x, int first_value,
-                          Pairs (&sums)[kInputs][kParts]) {
-  APR_UNROLL for (int step = 0; step < kSteps; ++step) {
-    Words quants[kParts];
-    APR_UNROLL for (int part = 0; part < kParts; ++part) quants[part] = weights.quants(first_step + step, part);
+// The integer dot products of a group of the panel with group `at` of each input's chunk, times their multipliers.
+template <class Block, int kInputs, int kBits>
+APR_INLINE void dot_group(const Group<kBits>& weights, const Pairs (*multipliers)[kParts], const Chunk* const* x,
+                          int at, Tile<Ints, kInputs>& dots) {
+  using Format = Scales<Block>;
+  APR_UNROLL for (int first = 0; first < 8; first += Format::kStepsPerSum) {
+    Tile<Pairs, kInputs> sums = {};
+    if constexpr (Format::kCentred) {
+      APR_FOR_INPUTS_AND_PARTS (i, part) sums[i][part] = Pairs(splat_word(x[i]->centring[2 * at + first / 4]));
+    }
+    APR_UNROLL for (int step = first; step < first + Format::kStepsPerSum; ++step) {
+      Words quants[kParts];
+      APR_UNROLL for (int part = 0; part < kParts; ++part) quants[part] = quants_of(weights, step, part);
+      APR_FOR_INPUTS_AND_PARTS (i, part) {
+        const Words inputs = splat_word(x[i]->quants + 32 * at + 4 * step);
+        sums[i][part] += Format::kSigned ? dot_signed_bytes(quants[part], inputs) : dot_bytes(quants[part], inputs);
+        settle(sums[i][part]);
+      }
+    }
     APR_FOR_INPUTS_AND_PARTS (i, part) {
-      const Words inputs = splat_word(x[i]->quants + first_value + 4 * step);
-      sums[i][part] += kSigned ? dot_signed_bytes(quants[part], inputs) : dot_bytes(quants[part], inputs);
-      settle(sums[i][part]);
+      const Pairs multiplier = Format::kGroups == 1 ? Pairs{} + 1 : multipliers[Format::kCentred ? first / 4 : 0][part];
+      dots[i][part] += dot_pairs(sums[i][part], multiplier);
+      settle(dots[i][part]);
     }
   }
 }
 
-// A block of 32 against group `group` of each input's chunk.
-template <class Format, int kInputs, class Weights>
-APR_INLINE void add_small_block(const Weights& weights, const Chunk* const* x, int group, float* tile) {
-  Ints totals[kInputs][kParts] = {};
-  APR_UNROLL for (int step = 0; step < 8; step += Format::kStepsPerSum) {
-    Pairs sums[kInputs][kParts] = {};
-    sum_steps<Format::kStepsPerSum, Format::kSigned>(weights, step, x, 32 * group + 4 * step, sums);
+// Adds a block to `results`, [kInputs][kPanelRows]. It meets each input's chunk from group `first_group` on.
+template <int kInputs, bool kFromMemory, class Block, int kBits>
+APR_INLINE void add_block(const Scales<Block>& scales, const Group<kBits>* groups, const Chunk* const* x,
+                          int first_group, float* results) {
+  using Format = Scales<Block>;
+  const auto add_result = [&](int i, int part, Floats values) __attribute__((always_inline)) {
+    float* sums = results + i * kPanelRows + part * kLanes;
+    store(sums, load_floats(sums) + values);
+  };
+
+  Tile<Floats, kInputs> totals = {};
+  _Pragma("GCC unroll 1") for (int group = 0; group < Format::kGroups; ++group) {
+    if (kFromMemory) prefetch_ahead<sizeof *groups>(groups + group);
+    Tile<Ints, kInputs> dots = {};
+    dot_group<Block, kInputs>(groups[group], scales.multipliers[group], x, first_group + group, dots);
+    APR_FOR_INPUTS_AND_PARTS (i, part) totals[i][part] += to_floats(dots[i][part]) * x[i]->scales[first_group + group];
+  }
+
+  if constexpr (Format::kGroups == 1) {
     APR_FOR_INPUTS_AND_PARTS (i, part) {
-      totals[i][part] += dot_pairs(sums[i][part], Pairs{} + 1);
-      settle(totals[i][part]);
-    }
-  }
-  APR_FOR_INPUTS_AND_PARTS (i, part) {
-    Floats values = to_floats(totals[i][part]) * (weights.scale(part) * x[i]->scales[group]);
-    if constexpr (!Format::kSigned) values += weights.offset(part) * x[i]->sums[group];
-    add_to_tile(tile, i, part, values);
-  }
-}
-
-// One int16 sum of a block of 256, times its group's scale.
-template <class Format, int kInputs, class Weights>
-APR_INLINE void add_group(const Weights& weights, int step, const Chunk* const* x, Ints (&totals)[kInputs][kParts]) {
-  Pairs sums[kInputs][kParts] = {};
-  if constexpr (Format::kCentred)
-    APR_FOR_INPUTS_AND_PARTS (i, part) sums[i][part] = Pairs(splat_word(x[i]->centring[step / 4]));
-  sum_steps<Format::kStepsPerSum, false>(weights, step, x, 4 * step, sums);
-  APR_FOR_INPUTS_AND_PARTS (i, part)
-    totals[i][part] += dot_pairs(sums[i][part], weights.group_scale(step / Format::kStepsPerScale, part));
-}
-
-// A block of 256 against each input's whole chunk.
-template <class Format, int kInputs, class Weights>
-APR_INLINE void add_large_block(const Weights& weights, const Chunk* const* x, float* tile) {
-  Ints totals[kInputs][kParts] = {};
-  if constexpr (requires { weights.block; }) {
-    // Straight from memory: unrolled, so that every shift is a constant.
-    APR_UNROLL for (int step = 0; step < 64; step += Format::kStepsPerSum) {
-      constexpr size_t kShare = sizeof weights.block / 64 * Format::kStepsPerSum;
-      prefetch_ahead<kShare>(reinterpret_cast<const std::byte*>(&weights.block) + step / Format::kStepsPerSum * kShare);
-      add_group<Format>(weights, step, x, totals);
-      APR_FOR_INPUTS_AND_PARTS (i, part) settle(totals[i][part]);
+      const Floats scaled = totals[i][part] * scales.scale[part];
+      add_result(i, part, Format::kHasOffsets ? scaled + scales.offsets[0][part] * x[i]->sums[first_group] : scaled);
     }
   } else {
-    _Pragma("GCC unroll 1") for (int step = 0; step < 64; step += Format::kStepsPerSum)
-        add_group<Format>(weights, step, x, totals);
-  }
-  APR_FOR_INPUTS_AND_PARTS (i, part) {
-    Floats values = to_floats(totals[i][part]) * weights.scale(part);
-    if constexpr (!Format::kCentred) {
-      Ints minimums{};
-      APR_UNROLL for (int pair = 0; pair < 4; ++pair) {
-        minimums += dot_pairs(weights.group_minimums(pair, part), Pairs(splat_word(x[i]->quant_sums + 2 * pair)));
+    APR_FOR_INPUTS_AND_PARTS (i, part) add_result(i, part, totals[i][part] * scales.scale[part]);
+    if constexpr (Format::kHasOffsets) {
+      Tile<Floats, kInputs> offsets = {};
+      APR_UNROLL for (int group = 0; group < Format::kGroups; ++group) {
+        APR_FOR_INPUTS_AND_PARTS (i, part) offsets[i][part] += scales.offsets[group][part] * x[i]->sums[group];
       }
-      values -= to_floats(minimums) * weights.minimum_scale(part);
+      APR_FOR_INPUTS_AND_PARTS (i, part) add_result(i, part, offsets[i][part] * scales.offset_scale[part]);
     }
-    add_to_tile(tile, i, part, values * x[i]->scales[0]);
   }
 }
 
 #undef APR_FOR_INPUTS_AND_PARTS
 
-// Decode: each weight is used once, so it goes from memory to a register and no further.
-template <class Format>
-void multiply_one(const PanelProduct& product) {
-  const auto* blocks = reinterpret_cast<const typename Format::Stored*>(product.panel);
-  float tile[kPanelRows] = {};
-  for (uint32_t index = 0; index < product.columns / Format::kValues; ++index) {
-    const Chunk* x = product.inputs[0].chunks + index * Format::kValues / kChunkValues;
-    if constexpr (Format::kValues == kChunkValues) {
-      add_large_block<Format, 1>(Format{blocks[index]}, &x, tile);
-    } else {
-      prefetch_ahead<sizeof *blocks>(blocks + index);
-      add_small_block<Format, 1>(Format{blocks[index]}, &x, index % 8, tile);
-    }
+// Decode, and small batches: the weights go from memory to registers and no further.
+template <int kInputs, class Block>
+void multiply_few(const PanelProduct& product) {
+  constexpr int kGroups = Scales<Block>::kGroups;
+  const auto* block = reinterpret_cast<const Block*>(product.panel);
+  float results[kInputs * kPanelRows] = {};
+  for (uint32_t group = 0; group < product.columns / 32; group += kGroups, ++block) {
+    const Chunk* x[kInputs];
+    APR_UNROLL for (int i = 0; i < kInputs; ++i) x[i] = product.inputs[i].chunks + group / 8;
+    prefetch_ahead<offsetof(Block, groups)>(block);
+    Scales<Block> scales;
+    scales.decode(*block);
+    add_block<kInputs, true>(scales, block->groups, x, kGroups == 1 ? group % 8 : 0, results);
   }
-  __builtin_memcpy(product.tile, tile, sizeof tile);
+  __builtin_memcpy(product.tile, results, sizeof results);
 }
 
 // Prefill: 256 columns at a time are decoded into the first-level cache, and every input passes by them.
-template <class Format>
+template <class Block>
 void multiply_many(const PanelProduct& product) {
-  constexpr uint32_t kBlocksPerChunk = kChunkValues / Format::kValues;
-  const auto* blocks = reinterpret_cast<const typename Format::Stored*>(product.panel);
-  const uint32_t block_count = product.columns / Format::kValues;
+  constexpr int kGroups = Scales<Block>::kGroups;
+  const auto* block = reinterpret_cast<const Block*>(product.panel);
   __builtin_memset(product.tile, 0, product.input_count * kPanelRows * sizeof(float));
 
-  Decoded<Format> decoded[kBlocksPerChunk];
-  for (uint32_t first_block = 0; first_block < block_count; first_block += kBlocksPerChunk) {
-    const uint32_t count = minimum(kBlocksPerChunk, block_count - first_block);
-    for (uint32_t i = 0; i < count; ++i) {
-      prefetch_ahead<sizeof *blocks>(blocks + first_block + i);
-      decoded[i].decode({blocks[first_block + i]});
+  Scales<Block> scales[8 / kGroups];
+  alignas(64) Group<8> bytes[8];
+  for (uint32_t column = 0; column < product.columns; column += kChunkValues) {
+    const uint32_t block_count = kGroups == 8 ? 1 : minimum(kChunkValues, product.columns - column) / 32;
+    for (uint32_t b = 0; b < block_count; ++b, ++block) {
+      scales[b].decode(*block);
+      for (int group = 0; group < kGroups; ++group) {
+        APR_UNROLL for (int step = 0; step < 8; ++step) APR_UNROLL for (int part = 0; part < kParts; ++part) {
+          store(bytes[b + group].lanes[step].rows + part * kLanes, quants_of(block->groups[group], step, part));
+        }
+      }
     }
+    // The next 256 columns are fetched a share at a time, between the runs of inputs.
+    constexpr size_t kChunkBytes = sizeof(Block) * 8 / kGroups;
+    const size_t share = kChunkBytes * kInputsAtOnce / product.input_count + 64;
+    size_t fetched = 0;
+
     for_each_run<kInputsAtOnce>(product.input_count, [&]<int kInputs>(uint32_t first, Count<kInputs>) {
+      for (const size_t end = minimum(kChunkBytes, fetched + share); fetched < end; fetched += 64) {
+        __builtin_prefetch(reinterpret_cast<const std::byte*>(block) + fetched);
+      }
       const Chunk* x[kInputs];
-      APR_UNROLL for (int i = 0; i < kInputs; ++i) x[i] =
-          product.inputs[first + i].chunks + first_block / kBlocksPerChunk;
-      float* tile = product.tile + first * kPanelRows;
-      if constexpr (Format::kValues == kChunkValues) {
-        add_large_block<Format, kInputs>(decoded[0], x, tile);
-      } else {
-        for (uint32_t i = 0; i < count; ++i) add_small_block<Format, kInputs>(decoded[i], x, i, tile);
+      APR_UNROLL for (int i = 0; i < kInputs; ++i) x[i] = product.inputs[first + i].chunks + column / kChunkValues;
+      for (uint32_t b = 0; b < block_count; ++b) {
+        add_block<kInputs, false>(scales[b], bytes + b, x, b, product.tile + first * kPanelRows);
       }
     });
   }
 }
 
-template <class Format>
+template <class Block>
 void multiply_quantized(const PanelProduct& product) {
-  product.input_count == 1 ? multiply_one<Format>(product) : multiply_many<Format>(product);
+  if (product.input_count == 1) return multiply_few<1, Block>(product);
+  if (product.input_count == 2) return multiply_few<2, Block>(product);
+  multiply_many<Block>(product);
 }
 
 }  // namespace apr::cpu::APR_ISA

@@ -77,10 +77,10 @@ APR_INLINE Pairs dot_signed_bytes(Words weights, Words inputs) {
 // Products of int16, with neighbours added.
 APR_INLINE Ints dot_pairs(Pairs a, Pairs b) { return Ints(_mm256_madd_epi16(__m256i(a), __m256i(b))); }
 
-// Two chosen bytes of each lane, zero-extended.
-APR_INLINE Pairs pick_bytes(Words words, uint32_t first, uint32_t second) {
+// A chosen byte of each lane, zero-extended into both of its int16.
+APR_INLINE Pairs spread_byte(Words words, uint32_t byte) {
   constexpr Words kLaneStarts = {0, 0x40004, 0x80008, 0xc000c, 0, 0x40004, 0x80008, 0xc000c};
-  return Pairs(_mm256_shuffle_epi8(__m256i(words), __m256i(kLaneStarts + (0x80008000 | second << 16 | first))));
+  return Pairs(_mm256_shuffle_epi8(__m256i(words), __m256i(kLaneStarts + (0x80008000 | byte << 16 | byte))));
 }
 
 APR_INLINE Floats load_floats(const sdk::Half* from) { return _mm256_cvtph_ps(load<__m128i>(from)); }
@@ -123,9 +123,7 @@ APR_INLINE Ints dot_pairs(Pairs a, Pairs b) {
   return (Ints(Words(a) << 16) >> 16) * (Ints(Words(b) << 16) >> 16) + (Ints(a) >> 16) * (Ints(b) >> 16);
 }
 
-APR_INLINE Pairs pick_bytes(Words words, uint32_t first, uint32_t second) {
-  return Pairs((words >> 8 * first & 255) | (words >> 8 * second & 255) << 16);
-}
+APR_INLINE Pairs spread_byte(Words words, uint32_t byte) { return Pairs((words >> 8 * byte & 255) * 0x10001); }
 
 APR_INLINE Words widen(const void* from) {
   using Narrow = uint16_t __attribute__((vector_size(2 * kLanes)));
@@ -215,7 +213,7 @@ APR_INLINE void for_each_run(uint32_t count, const Body& body, uint32_t first = 
 // Asks for the memory that a sequential reader will reach soon. Prefetching past the end of an array is harmless.
 template <size_t kBytes>
 APR_INLINE void prefetch_ahead(const void* reading) {
-  constexpr size_t kDistance = 2048;
+  constexpr size_t kDistance = 1024;
   const uintptr_t start = reinterpret_cast<uintptr_t>(reading) + kDistance;
   APR_UNROLL for (size_t offset = 0; offset < kBytes; offset += 64)
       __builtin_prefetch(reinterpret_cast<const void*>(start + offset));
