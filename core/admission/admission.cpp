@@ -145,8 +145,9 @@ class Examiner {
     std::vector<Device> devices = plugin.devices();
     if (const std::optional<uint32_t> index = request_.backend.device) {
       if (*index >= devices.size()) {
-        fail(ErrorKind::no_device, "there is no device {}: the {} plugin has {}, numbered from 0.", *index, manifest.id,
-             devices.size());
+        const std::string& driver = devices.front().driver;  // may tell of a setting that hides devices
+        fail(ErrorKind::no_device, "there is no device {}: the {} plugin has {}, numbered from 0{}.", *index,
+             manifest.id, devices.size(), driver.empty() ? "" : " (" + driver + ")");
       }
       devices = {devices[*index]};
     }
