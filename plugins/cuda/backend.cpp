@@ -5,9 +5,9 @@
 namespace apr::cuda {
 namespace {
 
-// Estimates of what the driver takes. Free device memory is measured with a context open, so on the device that leaves
-// the kernels, the graphs and the rounding of four allocations. On the host it is the driver's own heap.
-constexpr uint64_t kDeviceOverhead = uint64_t{96} << 20;
+// Estimates of what the driver takes: on the device the context, the kernels, the graphs and the rounding of four
+// allocations; on the host its own heap, beside our buffers for uploading.
+constexpr uint64_t kDeviceOverhead = kContextBytes + (uint64_t{96} << 20);
 constexpr uint64_t kHostOverhead = (uint64_t{192} << 20) + 2 * WeightLayout::kStagingBytes;
 
 uint64_t count_weight_bytes(const sdk::Description& description, const sdk::Config& config,

@@ -47,7 +47,10 @@ class DeltaNetBlock final : public Block {
     rule.output = pass.scratch.take<float>(pass.rows, layer.value_width());
     const auto runs = static_cast<int>(pass.runs.size());
 
-    project(pass, stream_.in(pass), {qkv_, gate_, alpha_, beta_}, Finish::store, projected);
+    // A head's output is a sum of nearly cancelling products that is then normed, which magnifies rounding here.
+    Input input = stream_.in(pass);
+    input.fine = true;
+    project(pass, input, {qkv_, gate_, alpha_, beta_}, Finish::store, projected);
     pass.launch({{runs, divide_up(layer.channels(), ConvolveArgs::kThreads)}, ConvolveArgs::kThreads},
                 ConvolveArgs{layer, taps_});
     pass.launch({{runs, layer.value_heads}, 4 * layer.head_width, sizeof(DeltaRuleArgs::Shared)}, rule);

@@ -1,6 +1,7 @@
 #include "plugins/cuda/gpu.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include <apr/sdk/failure.hpp>
 
@@ -65,10 +66,12 @@ sdk::Device describe_idle(CUdevice device) {
   size_t total_bytes = 0;
   check(driver().cuDeviceGetName(name, sizeof name - 1, device), kAsking);
   check(driver().cuDeviceTotalMem(&total_bytes, device), kAsking);
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
   const bool integrated = attribute(device, CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0;
   return {.id = id_of(device),
           .name = name,
-          .driver = "CUDA " + version_name(driver().version),
+          .driver = "CUDA " + version_name(driver().version) +
+                    (visible ? std::string(", CUDA_VISIBLE_DEVICES=") + visible : ""),
           .unusable = why_no_code(device),
           .memory_model = static_cast<uint32_t>(integrated ? APR_MEMORY_UNIFIED : APR_MEMORY_DISCRETE),
           .total_bytes = total_bytes};
@@ -77,7 +80,9 @@ sdk::Device describe_idle(CUdevice device) {
 sdk::Device probe(CUdevice device) {
   sdk::Device described = describe_idle(device);
   try {
-    if (described.unusable.empty()) return Gpu(device).describe();
+    if (described.unusable.empty()) {
+      described.free_bytes = std::min(Gpu(device).describe().free_bytes + kContextBytes, described.total_bytes);
+    }
   } catch (const sdk::Failure& failure) {
     // A card with no room for a context is full, not broken.
     if (failure.status() != APR_OUT_OF_MEMORY) described.unusable = failure.what();

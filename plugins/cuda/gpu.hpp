@@ -12,7 +12,11 @@
 
 namespace apr::cuda {
 
-// In the driver's order. Asking for free memory takes a context on each usable device for a moment.
+// An estimate of what a context takes from a device.
+constexpr uint64_t kContextBytes = uint64_t{384} << 20;
+
+// In the driver's order. Asking for free memory takes a context on each usable device for a moment. Its kContextBytes
+// count as free here and as overhead in a plan, so an idle card does not look busy and a wrong estimate admits nothing.
 std::vector<sdk::Device> list_devices();
 
 // A hold on a device's primary context.

@@ -40,7 +40,8 @@ std::vector<Fatbin> Network::fatbins(const ExpertSupport* experts) {
   std::ranges::copy(AttendRunArgs::kKernels, std::back_inserter(attention));
   std::ranges::copy(AttendSplitArgs::kKernels, std::back_inserter(attention));
   std::vector<Fatbin> all = {
-      {apr_linear_fatbin, {EmbedArgs::kKernel, MatvecArgs::kKernel, ToHalvesArgs::kKernel, MatmulArgs::kKernel}},
+      {apr_linear_fatbin,
+       {EmbedArgs::kKernel, MatvecArgs::kKernel, MatvecArgs::kFineKernel, ToHalvesArgs::kKernel, MatmulArgs::kKernel}},
       {apr_attention_fatbin, attention},
       {apr_delta_net_fatbin, {ConvolveArgs::kKernel, DeltaRuleArgs::kKernel}},
       {apr_top_k_fatbin, {TopKArgs::kKernel}}};

@@ -35,11 +35,13 @@ void launch_matvec(const Pass& pass, const Input& input, std::initializer_list<P
   const int spans = parts.begin()->matrix.spans();
   int tiles = 0;
   for (const Part& part : parts) tiles += part.matrix.tiles();
-  const MatvecBlock block = size_matvec_block(pass, {tiles / matrices_per_tile, spans * matrices_per_tile, spans});
+  const MatvecBlock block =
+      size_matvec_block(pass, {tiles / matrices_per_tile, spans * matrices_per_tile, input.fine ? 2 * spans : spans});
   const Arranged arranged =
       arrange(parts, finish, output, [&](const Matrix& matrix) { return divide_up(matrix.tiles(), block.tiles); });
   pass.launch({{rows, arranged.blocks}, block.threads, block.shared_bytes},
-              MatvecArgs{input, arranged.projection, block.tiles, requests});
+              MatvecArgs{input, arranged.projection, block.tiles, requests},
+              input.fine ? MatvecArgs::kFineKernel : MatvecArgs::kKernel);
 }
 
 }  // namespace
@@ -69,7 +71,7 @@ int matmul_blocks(const Matrix& matrix, bool gated) {
 
 MatvecBlock size_matvec_block(const Pass& pass, const MatvecWork& work) {
   if (work.tile_units > kMaxBlockUnits || work.input_spans > kMaxMatvecSpans) {
-    sdk::fail(APR_UNSUPPORTED, "a feed-forward block reads ", work.input_spans * kSpanValues,
+    sdk::fail(APR_UNSUPPORTED, "a block of the model reads ", work.input_spans * kSpanValues,
               " values at once, which is more than the CUDA kernels hold in shared memory.");
   }
   // Every block quantizes the input anew, so blocks are as large as leaves two for each multiprocessor.

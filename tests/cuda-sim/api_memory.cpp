@@ -46,12 +46,15 @@ CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
     require(bytes > 0, CUDA_ERROR_INVALID_VALUE, "the size is zero");
     if (DeviceMemory::footprint(bytes) > context.free_bytes(driver().settings)) throw Failure{CUDA_ERROR_OUT_OF_MEMORY};
     *address = reinterpret_cast<CUdeviceptr>(context.memory.allocate(bytes));
+    trace("allocated " + std::to_string(bytes));
   };
   return call_in_context(__func__, body, bytes);
 }
 
 CUresult cuMemFree(CUdeviceptr address) {
-  return call_to_free(__func__, [&](Context& context) { context.memory.free(reinterpret_cast<std::byte*>(address)); });
+  return call_to_free(__func__, [&](Context& context) {
+    trace("freed " + std::to_string(context.memory.free(reinterpret_cast<std::byte*>(address))));
+  });
 }
 
 CUresult cuMemHostAlloc(void** address, size_t bytes, unsigned flags) {

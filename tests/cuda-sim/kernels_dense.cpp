@@ -8,6 +8,7 @@ namespace apr::cuda {
 
 APR_SIM_KERNEL(embed);
 APR_SIM_KERNEL(matvec);
+APR_SIM_KERNEL(matvec_fine);
 APR_SIM_KERNEL(to_halves);
 APR_SIM_KERNEL(matmul);
 APR_SIM_KERNEL(place_heads);

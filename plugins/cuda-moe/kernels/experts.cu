@@ -80,7 +80,7 @@ extern "C" __global__ void __launch_bounds__(kMatvecThreads, 2)
   }
   for (int slice = thread_index(); slice < spans * kSpanSlices; slice += thread_count()) {
     const int slot = slot_of(slice / kSpanSlices);
-    quantize_slice(input_of(slot), slice - slot * slot_spans * kSpanSlices, quantized_input()[slice / kSpanSlices]);
+    quantize_slice(input_of(slot), slice - slot * slot_spans * kSpanSlices, quantized_input() + slice / kSpanSlices);
   }
   __syncthreads();
 
@@ -89,7 +89,7 @@ extern "C" __global__ void __launch_bounds__(kMatvecThreads, 2)
     const int slot = slot_of(span);
     const Choice choice = routing.choice(blockIdx.x, slot);
     return choice.weight * dot_span(stack_of(slot).expert(choice.expert), (first_tile + unit / spans) * kTileRows + row,
-                                    span - slot * slot_spans, input_of(slot), quantized_input()[span]);
+                                    span - slot * slot_spans, input_of(slot), quantized_input() + span);
   });
 
   float* stream = args.stream + blockIdx.x * args.down.rows + first_tile * kTileRows;

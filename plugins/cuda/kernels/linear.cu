@@ -28,14 +28,24 @@ extern "C" __global__ void __launch_bounds__(EmbedArgs::kThreads) embed(const __
   }
 }
 
-extern "C" __global__ void __launch_bounds__(kMatvecThreads, 2) matvec(const __grid_constant__ MatvecArgs args) {
+template <int kPlanes>
+__device__ __forceinline__ void project_row(const MatvecArgs& args) {
   const int input_row = args.requests ? args.requests[blockIdx.x].row : static_cast<int>(blockIdx.x);
   if (input_row < 0) return;
   const Projection& projection = args.projection;
   const Part& part = part_of_block(projection, blockIdx.y);
-  multiply_tiles(part.matrix, projection.parts[1].matrix, projection.finish == Finish::swiglu,
-                 (blockIdx.y - part.first_block) * args.block_tiles, args.block_tiles, row_of(args.input, input_row),
-                 [&](int row, float result) { write_result(projection, part, blockIdx.x, row, result); });
+  multiply_tiles<kPlanes>(part.matrix, projection.parts[1].matrix, projection.finish == Finish::swiglu,
+                          (blockIdx.y - part.first_block) * args.block_tiles, args.block_tiles,
+                          row_of(args.input, input_row),
+                          [&](int row, float result) { write_result(projection, part, blockIdx.x, row, result); });
+}
+
+extern "C" __global__ void __launch_bounds__(kMatvecThreads, 2) matvec(const __grid_constant__ MatvecArgs args) {
+  project_row<1>(args);
+}
+
+extern "C" __global__ void __launch_bounds__(kMatvecThreads, 2) matvec_fine(const __grid_constant__ MatvecArgs args) {
+  project_row<2>(args);
 }
 
 extern "C" __global__ void __launch_bounds__(ToHalvesArgs::kThreads)

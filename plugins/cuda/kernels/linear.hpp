@@ -12,6 +12,7 @@ struct Input {
   int columns;
   const float* norm = nullptr;  // [columns]
   float epsilon = 0;
+  bool fine = false;  // a matrix-vector product rounds them to 16 bits, not 8
 };
 
 constexpr int kMaxParts = 4;
@@ -46,7 +47,8 @@ constexpr int kMatvecThreads = 256;  // at most
 // A unit is one span of one tile: the work of eight threads.
 constexpr int kMaxBlockUnits = 128;
 
-// A span of activations. Each is scale * quant, with a scale for each slice.
+// A span of activations. Each is scale * quant, with a scale for each slice. A fine input takes two of
+// these for a span, its planes: the quant is the first one's plus 256 times the second one's.
 struct QuantizedSpan {
   struct alignas(8) Factors {
     float scale;
@@ -67,6 +69,7 @@ constexpr int kMaxMatvecSpans = (48 * 1024 - sizeof(MatvecShared)) / sizeof(Quan
 // Grid: rows x groups of tiles. The blocks that read the same weights run together, so memory is read once.
 struct MatvecArgs {
   static constexpr const char* kKernel = "matvec";
+  static constexpr const char* kFineKernel = "matvec_fine";
   Input input;
   Projection projection;
   int block_tiles;

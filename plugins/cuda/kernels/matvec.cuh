@@ -34,32 +34,44 @@ __device__ __forceinline__ SliceValues load_input(const Input& input, int slice,
   return values;
 }
 
-// Quantizes a slice into its span, as zeros if the input has ended. Returns the sum of its squares.
-__device__ __forceinline__ float quantize_slice(const Input& input, int slice, QuantizedSpan& span) {
+// Quantizes a slice into its span's planes, as zeros if the input has ended. Returns the sum of its squares.
+template <int kPlanes = 1>
+__device__ __forceinline__ float quantize_slice(const Input& input, int slice, QuantizedSpan* planes) {
+  constexpr float kLargestQuant = kPlanes == 1 ? 127 : 127 * 256;
   float squares = 0;
   const SliceValues values = slice * kSliceValues < input.columns ? load_input(input, slice, squares) : SliceValues{};
   float largest = 1e-30F;
 #pragma unroll
   for (const float value : values.at) largest = fmaxf(largest, fabsf(value));
 
-  const float inverse_scale = 127 / largest;
-  Piece quants = {};
+  const float inverse_scale = kLargestQuant / largest;
+  Piece quants[kPlanes] = {};
   int sum = 0;
 #pragma unroll
   for (int i = 0; i < kSliceValues; ++i) {
     const int quant = __float2int_rn(values.at[i] * inverse_scale);
-    quants.word[i / 4] |= static_cast<uint32_t>(quant & 0xff) << i % 4 * 8;
+    quants[0].word[i / 4] |= static_cast<uint32_t>(quant & 0xff) << i % 4 * 8;
+    if constexpr (kPlanes == 2) quants[1].word[i / 4] |= static_cast<uint32_t>((quant + 128) >> 8 & 0xff) << i % 4 * 8;
     sum += quant;
   }
-  const float scale = isnan(squares) ? squares : largest * (1.0F / 127);  // rounding must not hide a NaN
-  span.quants[slice % kSpanSlices] = quants;
-  span.factors[slice % kSpanSlices] = {scale, scale * sum};
+  const float scale = isnan(squares) ? squares : largest * (1 / kLargestQuant);  // rounding must not hide a NaN
+
+#pragma unroll
+  for (int plane = 0; plane < kPlanes; ++plane) planes[plane].quants[slice % kSpanSlices] = quants[plane];
+  planes->factors[slice % kSpanSlices] = {scale, scale * sum};
   return squares;
 }
 
+__device__ __forceinline__ int add_products(const Piece a, const Piece b, int sum) {
+#pragma unroll
+  for (int w = 0; w < 4; ++w) sum = __dp4a(static_cast<int>(a.word[w]), static_cast<int>(b.word[w]), sum);
+  return sum;
+}
+
 // One row's span times the same columns of the input. Weights that are floats meet the input unquantized.
+template <int kPlanes = 1>
 __device__ __forceinline__ float dot_span(const Matrix& matrix, int row, int span, const Input& input,
-                                          const QuantizedSpan& quantized) {
+                                          const QuantizedSpan* planes) {
   if (matrix.holds_floats()) {
     const int end = min((span + 1) * kSpanSlices, matrix.columns / kSliceValues);
     float sum = 0;
@@ -78,12 +90,10 @@ __device__ __forceinline__ float dot_span(const Matrix& matrix, int row, int spa
 #pragma unroll
     for (int i = 0; i < kSpanSlices; ++i) {
       const Slice slice = weights.slice(i);
-      const Piece quants = quantized.quants[i];
-      const QuantizedSpan::Factors factors = quantized.factors[i];
+      const QuantizedSpan::Factors factors = planes->factors[i];
       int dot = 0;
-#pragma unroll
-      for (int w = 0; w < 4; ++w)
-        dot = __dp4a(static_cast<int>(slice.quants.word[w]), static_cast<int>(quants.word[w]), dot);
+      if constexpr (kPlanes == 2) dot = 256 * add_products(slice.quants, planes[1].quants[i], 0);
+      dot = add_products(slice.quants, planes->quants[i], dot);
       sum += slice.scale * (factors.scale * dot) + slice.offset * factors.sum;
     }
     return sum;
@@ -107,7 +117,7 @@ __device__ __forceinline__ float sum_units(int first, int count, int row) {
 
 // Multiplies up to `max_tiles` tiles by the input's first row, and calls write(row, result) for their rows.
 // If `gated`, the result is silu(matrix's) * up's.
-template <class Write>
+template <int kPlanes = 1, class Write>
 __device__ __forceinline__ void multiply_tiles(const Matrix& matrix, const Matrix& up, bool gated, int first_tile,
                                                int max_tiles, const Input& input, const Write& write) {
   MatvecShared& shared = *shared_memory<MatvecShared>();
@@ -119,7 +129,7 @@ __device__ __forceinline__ void multiply_tiles(const Matrix& matrix, const Matri
 
   float squares = 0;
   for (int slice = thread_index(); slice < spans * kSpanSlices; slice += thread_count()) {
-    squares += quantize_slice(input, slice, quantized_input()[slice / kSpanSlices]);
+    squares += quantize_slice<kPlanes>(input, slice, quantized_input() + slice / kSpanSlices * kPlanes);
   }
   if (input.norm) offer_to_sum(shared.squares, squares);
   __syncthreads();
@@ -128,7 +138,8 @@ __device__ __forceinline__ void multiply_tiles(const Matrix& matrix, const Matri
   compute_units(gated ? 2 * units : units, [&](int unit, int row) {
     const Matrix chosen = unit < units ? Matrix{matrix} : Matrix{up};
     const int tile = first_tile + (unit < units ? unit : unit - units) / spans;
-    return dot_span(chosen, tile * kTileRows + row, unit % spans, input, quantized_input()[unit % spans]);
+    return dot_span<kPlanes>(chosen, tile * kTileRows + row, unit % spans, input,
+                             quantized_input() + unit % spans * kPlanes);
   });
 
   const int rows = min(tiles * kTileRows, matrix.rows - first_tile * kTileRows);

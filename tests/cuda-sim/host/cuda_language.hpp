@@ -59,7 +59,7 @@ __forceinline__ uint32_t __byte_perm(uint32_t low, uint32_t high, uint32_t selec
 
 inline float __uint_as_float(uint32_t bits) { return std::bit_cast<float>(bits); }
 inline uint32_t __float_as_uint(float value) { return std::bit_cast<uint32_t>(value); }
-inline int __float2int_rn(float value) { return std::isnan(value) ? 0 : static_cast<int>(std::rint(value)); }
+inline int __float2int_rn(float value) { return std::isnan(value) ? 0 : static_cast<int>(std::lrint(value)); }
 inline float rsqrtf(float value) { return 1 / std::sqrt(value); }
 #define fmaxf(a, b) apr::sim::larger(a, b)
 #define __expf expf  // the C library declares this name for itself
