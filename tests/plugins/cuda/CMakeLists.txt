@@ -1,0 +1,9 @@
+# The test of the gpu-check folder runs the same tests on the default card, in the default order.
+foreach(id cuda cuda-moe)
+  apr_test_backend(${id} ${id} LD_LIBRARY_PATH=$<TARGET_FILE_DIR:apr_cuda_sim_driver> APR_SIM_DEVICE=orin-nano
+                   APR_SIM_ORDER=reverse)
+endforeach()
+
+apr_add_test(cuda_test SOURCES cuda_test.cpp LIBRARIES apr_backend_rig apr_engine ${CMAKE_DL_LIBS})
+target_compile_definitions(cuda_test PRIVATE APR_SIMULATED_DRIVER="$<TARGET_FILE:apr_cuda_sim_driver>"
+                                             APR_CUDA_PLUGIN="$<TARGET_FILE_DIR:apr_plugin_cuda>")
