@@ -105,6 +105,10 @@ void FeedForwardLayers::route(Worker& worker, const sdk::RoutedExperts& block, c
     const float largest = shares[0];
     float total = 0;
     for (uint32_t i = 0; i < block.used; ++i) total += shares[i] = std::exp(shares[i] - largest);
+    if (!block.renormalized) {
+      total = 0;
+      for (size_t expert = 0; expert < scores_.width; ++expert) total += std::exp(scores_[row][expert] - largest);
+    }
     scale(shares, 1 / total, block.used);
   });
 }

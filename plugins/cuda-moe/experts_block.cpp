@@ -17,7 +17,8 @@ class ExpertsBlock final : public Block {
   ExpertsBlock(const sdk::RoutedExperts& block, const BlockSource& source)
       : stream_(source.model, source.norm),
         router_(reinterpret_cast<const Piece*>(source.weights.floats({block.router, block.shared_gate}))),
-        routing_{static_cast<int>(block.router.rows), static_cast<int>(block.used), block.shared.has_value()},
+        routing_{static_cast<int>(block.router.rows), static_cast<int>(block.used), block.shared.has_value(),
+                 block.renormalized},
         experts_(SwigluMatrices::place(block.experts, source.weights)),
         shared_(block.shared ? SwigluMatrices::place(*block.shared, source.weights) : SwigluMatrices{}) {
     if (routing_.experts > kMaxExperts || routing_.used > kMaxUsedExperts) {

@@ -220,6 +220,7 @@ class Describer {
   RoutedExperts routed_experts() {
     const uint32_t count = file_.size("expert_count");
     RoutedExperts block{.used = file_.size("expert_used_count"),
+                        .renormalized = file_.number("expert_weights_norm") != 0,
                         .router = take("ffn_gate_inp.weight", {model_.width, count}),
                         .experts = swiglu("_exps", file_.size("expert_feed_forward_length"), count)};
     if (block.used > count) file_.invalid("expert_used_count", "is more than the expert count");

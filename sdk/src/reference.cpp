@@ -200,16 +200,18 @@ Vector ReferenceExecutor::apply(const Swiglu& block, const Vector& input) const 
 }
 
 Vector ReferenceExecutor::apply(const RoutedExperts& block, const Vector& input) const {
+  Vector scores = multiply(block.router, input);
+  softmax(scores);
   Vector shares(block.used);
   std::vector<int32_t> chosen(block.used);
-  write_output(multiply(block.router, input), {.top_k = block.used, .logits = shares.data(), .top_ids = chosen.data()});
-  softmax(shares);
+  write_output(scores, {.top_k = block.used, .logits = shares.data(), .top_ids = chosen.data()});
+  const float total = block.renormalized ? std::accumulate(shares.begin(), shares.end(), 0.0F) : 1;
 
   Vector sum(model_.width);
   for (size_t i = 0; i < block.used; ++i) {
     const Swiglu& stack = block.experts;
     const Swiglu expert{stack.gate.expert(chosen[i]), stack.up.expert(chosen[i]), stack.down.expert(chosen[i])};
-    add_scaled(sum.data(), shares[i], apply(expert, input));
+    add_scaled(sum.data(), shares[i] / total, apply(expert, input));
   }
   if (block.shared) add_scaled(sum.data(), sigmoid(multiply(block.shared_gate, input)[0]), apply(*block.shared, input));
   return sum;

@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "core/base/error.hpp"
+#include "core/base/log.hpp"
 
 namespace apr::convert {
 namespace {
@@ -112,14 +113,12 @@ Experts read_experts(const JsonNode& text, const Family& family) {
   constexpr std::string_view kFeature = "dense layers among those with experts";
   if (size_or(text["decoder_sparse_step"], 1) != 1) refuse(text["decoder_sparse_step"], kFeature);
   if (!text["mlp_only_layers"].items().empty()) refuse(text["mlp_only_layers"], kFeature);
-  if (!text["norm_topk_prob"].flag_or(family.hybrid)) {
-    refuse(text["norm_topk_prob"], "expert weights that are not scaled to sum to 1");
-  }
   const uint32_t count = size(text["num_experts"].or_else(text["num_local_experts"]));
   return {.count = count,
           .used = static_cast<uint32_t>(text["num_experts_per_tok"].whole(1, count)),
           .ffn = size(text["moe_intermediate_size"]),
-          .shared_ffn = family.hybrid ? size(text["shared_expert_intermediate_size"]) : 0};
+          .shared_ffn = family.hybrid ? size(text["shared_expert_intermediate_size"]) : 0,
+          .renormalized = family.hybrid || text["norm_topk_prob"].flag_or(false)};
 }
 
 DeltaNet read_delta_net(const JsonNode& text) {
@@ -211,6 +210,10 @@ void Config::describe(gguf::Writer& writer) const {
   if (experts) {
     writer.add_count(key("expert_count"), experts->count);
     writer.add_count(key("expert_used_count"), experts->used);
+    if (!experts->renormalized) {
+      writer.add_flag(key("expert_weights_norm"), false);
+      log::warning("this model sets norm_topk_prob to false, which apr follows and llama.cpp ignores.");
+    }
     writer.add_count(key("expert_feed_forward_length"), experts->ffn);
     if (experts->shared_ffn != 0) writer.add_count(key("expert_shared_feed_forward_length"), experts->shared_ffn);
   }

@@ -26,6 +26,7 @@ struct Experts {
   uint32_t used;
   uint32_t ffn;
   uint32_t shared_ffn;  // 0 for no shared expert
+  bool renormalized;    // the used experts' weights are scaled to sum to 1
 };
 
 struct DeltaNet {

@@ -31,14 +31,14 @@ APR_INLINE void dot_group(const Group<kBits>& weights, const Pairs (*multipliers
       APR_UNROLL for (int part = 0; part < kParts; ++part) quants[part] = quants_of(weights, step, part);
       APR_FOR_INPUTS_AND_PARTS (i, part) {
         const Words inputs = splat_word(x[i]->quants + 32 * at + 4 * step);
-        sums[i][part] += Format::kSigned ? dot_signed_bytes(quants[part], inputs) : dot_bytes(quants[part], inputs);
-        settle(sums[i][part]);
+        const Pairs products =
+            Format::kSigned ? dot_signed_bytes(quants[part], inputs) : dot_bytes(quants[part], inputs);
+        sums[i][part] = settled(sums[i][part] + products);
       }
     }
     APR_FOR_INPUTS_AND_PARTS (i, part) {
       const Pairs multiplier = Format::kGroups == 1 ? Pairs{} + 1 : multipliers[Format::kCentred ? first / 4 : 0][part];
-      dots[i][part] += dot_pairs(sums[i][part], multiplier);
-      settle(dots[i][part]);
+      dots[i][part] = settled(dots[i][part] + dot_pairs(sums[i][part], multiplier));
     }
   }
 }

@@ -102,8 +102,9 @@ APR_INLINE Words round_to_bytes(Floats a, Floats b, Floats c, Floats d) {
 
 // Makes the compiler finish a sum here. Left alone it reorders integer additions until they no longer fit in registers.
 template <class V>
-APR_INLINE void settle(V& sum) {
+APR_INLINE V settled(V sum) {
   asm("" : "+x"(sum));
+  return sum;
 }
 
 #else  // The same operations from the compiler's own, for any processor.
@@ -155,7 +156,9 @@ APR_INLINE Words round_to_bytes(Floats a, Floats b, Floats c, Floats d) {
 }
 
 template <class V>
-APR_INLINE void settle(V& /*sum*/) {}
+APR_INLINE V settled(V sum) {
+  return sum;
+}
 
 #endif
 

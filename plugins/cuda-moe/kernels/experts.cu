@@ -20,8 +20,14 @@ __device__ __forceinline__ void choose_experts(const Routing& routing, int row, 
   }
 
   const float score = lane_index() < routing.used ? scores[own] : -INFINITY;
-  const float weight = expf(score - warp_max(score));
-  const float sum = warp_sum(weight);
+  const float largest = warp_max(score);
+  const float weight = expf(score - largest);
+  float counted = weight;
+  if (!routing.renormalized) {
+    counted = 0;
+    for (int i = lane_index(); i < routing.experts; i += kWarpSize) counted += expf(scores[i] - largest);
+  }
+  const float sum = warp_sum(counted);
   if (lane_index() < routing.used) routing.choice(row, lane_index()) = {own, weight / sum};
   if (lane_index() == 0 && routing.has_shared)
     routing.choice(row, routing.used) = {0, sigmoid(scores[routing.experts])};

@@ -18,7 +18,8 @@ struct Routing {
   int experts;
   int used;
   bool has_shared;
-  Choice* choices;  // [row][used + 1]
+  bool renormalized;  // as in sdk::RoutedExperts
+  Choice* choices;    // [row][used + 1]
 
   APR_HOST_DEVICE Choice& choice(int row, int slot) const { return choices[row * (used + 1) + slot]; }
 };

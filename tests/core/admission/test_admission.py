@@ -87,7 +87,9 @@ def test_a_capacity_refusal_adds_up_and_its_advice_fits(apr, tiny):
     apr.install("fake-gpu")
     model = tiny("qwen3", context=1_000_000)
     err = apr("run", model, "hi", "--gpu", "--context-length", 1_000_000, code=16).err
-    terms, total = re.search(r"capacity refused.*: (weights.*) = (\d+) MiB, against 1000 MiB free of 1024", err).groups()
+    terms, total = re.search(
+        r"capacity refused.*: (weights.*) = (\d+) MiB, against 1000 MiB free of 1024", err
+    ).groups()
     assert sum(map(int, re.findall(r"(\d+) MiB", terms))) == int(total)
     assert "never fits" in err
     largest = int(re.search(r"--context-length (\d+) or less", err)[1])

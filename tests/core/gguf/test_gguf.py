@@ -130,7 +130,9 @@ def test_a_split_model_is_given_by_any_shard_or_its_folder(apr, tiny, tmp_path):
 def test_without_an_output_matrix_the_embedding_is_the_head(apr, tiny, tmp_path, architecture):
     source = tiny(architecture, quant="F32")
     tied = rewrite(source, tmp_path / "tied.gguf", tensors={"output.weight": None})
-    copied = rewrite(source, tmp_path / "copy.gguf", tensors={"output.weight": read_weights(source)["token_embd.weight"]})
+    copied = rewrite(
+        source, tmp_path / "copy.gguf", tensors={"output.weight": read_weights(source)["token_embd.weight"]}
+    )
     assert np.array_equal(logits(apr, tied, TOKENS), logits(apr, copied, TOKENS))
 
 

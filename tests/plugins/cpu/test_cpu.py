@@ -42,4 +42,6 @@ def test_unknown_kernels_are_refused(apr, tiny):
 def test_the_same_binary_runs_on_a_processor_without_avx(apr, tiny):
     arguments = ["run", str(tiny("qwen35moe")), "hi", "-n", "2", "--json"]
     command = ["qemu-x86_64", "-cpu", "Nehalem", EXECUTABLE, *arguments]
-    assert "(portable kernels)" in subprocess.run(command, env=apr.env, capture_output=True, text=True, check=True).stdout
+    assert (
+        "(portable kernels)" in subprocess.run(command, env=apr.env, capture_output=True, text=True, check=True).stdout
+    )

@@ -47,7 +47,12 @@ def test_a_cut_answer_is_announced(apr, saying):
 
 def test_streamed_events_are_whole_characters_and_add_up_to_the_text(apr, saying):
     model = saying("a", "😀".encode()[:2], "😀".encode()[2:], "<", "x", "END", "b")
-    for flags, text in (([], "a😀<xENDb"), (["--stop", "<xE"], "a😀"), (["-n", 2], "a"), (["-n", 4, "--stop=<y"], "a😀<")):
+    for flags, text in (
+        ([], "a😀<xENDb"),
+        (["--stop", "<xE"], "a😀"),
+        (["-n", 2], "a"),
+        (["-n", 4, "--stop=<y"], "a😀<"),
+    ):
         *events, final = map(json.loads, apr("run", model, "hi", "--stream", "--json", *flags).out.splitlines())
         assert (final["event"], final["text"]) == ("final", text)
         assert "".join(event["text"] for event in events) == text
@@ -55,7 +60,9 @@ def test_streamed_events_are_whole_characters_and_add_up_to_the_text(apr, saying
 
 
 def test_reasoning_is_kept_apart_from_the_answer_even_when_cut_short(apr, saying):
-    template = {"tokenizer.chat_template": "{{ messages[0].content }}{% if add_generation_prompt %}<think>\n{% endif %}"}
+    template = {
+        "tokenizer.chat_template": "{{ messages[0].content }}{% if add_generation_prompt %}<think>\n{% endif %}"
+    }
     model = saying("Hmm", "</think>", "\n\n", "Four", metadata=template)
     result = apr("run", model, "hi")
     assert (result.out, result.err) == ("Four\n", "Hmm\n")

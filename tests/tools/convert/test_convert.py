@@ -154,7 +154,6 @@ BAD_CHECKPOINTS = [
     ({"config": {"model_type": "mistral", "sliding_window": 64}}, 12, "sliding-window attention"),
     ({"config": {"layer_types": ["sliding_attention"]}}, 12, "sliding_attention"),
     ({"config": {"quantization_config": {"quant_method": "awq"}}}, 12, "awq"),
-    ({"config": MOE | {"norm_topk_prob": False}}, 12, "norm_topk_prob"),
     ({"config": MOE | {"norm_topk_prob": True, "mlp_only_layers": [0]}}, 12, "mlp_only_layers"),
     ({"config": {"hidden_size": "256"}}, 4, '"hidden_size" is "256"'),
     ({"config": {"num_attention_heads": 0}}, 4, '"num_attention_heads" is 0'),

@@ -50,6 +50,7 @@ MODELS = {
     "qwen3": ("Qwen3ForCausalLM", {"head_dim": 128}, {}),
     "qwen3moe": ("Qwen3MoeForCausalLM", QWEN3_MOE, {}),
     "qwen3moe-fused": ("Qwen3MoeForCausalLM", QWEN3_MOE, FUSED),
+    "qwen3moe-unnormalized": ("Qwen3MoeForCausalLM", EXPERTS, {}),
     "qwen35": ("Qwen3_5ForCausalLM", HYBRID, {}),
     "qwen35-vision": ("Qwen3_5ForConditionalGeneration", HYBRID, {}),
     "qwen35moe": ("Qwen3_5MoeForCausalLM", HYBRID | EXPERTS, {}),

@@ -107,9 +107,10 @@ struct Swiglu {
   Weight gate, up, down;
 };
 
-// The `used` experts that the router scores highest, weighted by a softmax over those scores.
+// The `used` experts that the router scores highest, weighted by a softmax over the scores.
 struct RoutedExperts {
   uint32_t used;
+  bool renormalized;  // the softmax is over the used experts alone, not over all
   Weight router;
   Swiglu experts;                // stacks
   std::optional<Swiglu> shared;  // runs for every token, times sigmoid(shared_gate . x)
