@@ -2,5 +2,6 @@
 
 add_subdirectory(convert)
 add_subdirectory(server)
+add_subdirectory(qa)
 add_subdirectory(synth)
 add_subdirectory(apr)

@@ -278,6 +278,8 @@ Admission admit(std::shared_ptr<const gguf::File> file, const Catalog& catalog, 
     if (Sizing* sizing = std::get_if<Sizing>(&attempt.outcome)) {
       Placement placement(std::move(file), std::move(*sizing));
       placement.requested = allowed.kind;
+      placement.parity_check = request.parity_check;
+      placement.catalog = catalog;
       if (placement.sizing.device.kind() == DeviceKind::cpu) placement.fallback_reason = gpu_refusal;
       return placement;
     }

@@ -25,6 +25,9 @@ struct BackendRequest {
   std::optional<DeviceKind> resolved_kind(const Catalog& catalog) const;
 };
 
+// When an engine compares a GPU with the CPU before it takes requests. See core/parity/first_use.hpp.
+enum class ParityCheck { on_first_use, always, never };
+
 struct AdmissionRequest {
   BackendRequest backend;
 
@@ -33,6 +36,7 @@ struct AdmissionRequest {
 
   std::optional<uint64_t> reserve;
   bool find_largest_context = false;  // a capacity refusal finds it in any case
+  ParityCheck parity_check = ParityCheck::on_first_use;
 };
 
 // What a session would take on one device.
@@ -75,6 +79,8 @@ class Placement {
   Sizing sizing;
   std::optional<DeviceKind> requested;
   std::optional<std::string> fallback_reason;  // why an installed GPU plugin was passed over for the CPU
+  ParityCheck parity_check = ParityCheck::on_first_use;
+  Catalog catalog;  // where that check finds a CPU plugin
 
  private:
   Placement(std::shared_ptr<const gguf::File> admitted, Sizing chosen)

@@ -55,6 +55,7 @@ void check_prompt(std::span<const Token> prompt, const Placement& placement) {
 
 Engine::Engine(Placement placement, Progress progress)
     : placement_(std::move(placement)),
+      first_use_(placement_),
       session_(placement_.sizing.plugin, *placement_.file, placement_.sizing.config, std::move(progress)),
       cache_(session_, placement_.sizing.config) {
   const std::string& plugin = placement_.sizing.plugin.manifest().id;
@@ -69,7 +70,8 @@ Engine::Engine(Placement placement, Progress progress)
               .fell_back = placement_.fallback_reason.has_value(),
               .plugin = plugin,
               .device = in_use.devices[0].name,
-              .reason = placement_.fallback_reason};
+              .reason = placement_.fallback_reason,
+              .parity = first_use_.finish(placement_, session_)};
   memory_ = std::move(in_use.memory);
 }
 

@@ -12,6 +12,7 @@
 #include "core/engine/prefix_cache.hpp"
 #include "core/engine/receipt.hpp"
 #include "core/engine/sampler.hpp"
+#include "core/parity/first_use.hpp"
 
 namespace apr {
 
@@ -75,7 +76,7 @@ class Engine {
  public:
   using RequestId = uint64_t;
 
-  // Loads the model. Any failure from here on is an error: there is no second placement.
+  // Loads the model, and throws parity::Failure if a GPU disagrees with the CPU. There is no second placement.
   explicit Engine(Placement placement, Progress progress = {});
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
@@ -88,6 +89,9 @@ class Engine {
   // Both come from the loaded session, not from the request.
   const Receipt& receipt() const { return receipt_; }
   const std::vector<MemoryUse>& memory() const { return memory_; }
+
+  // For checks that drive the plugin themselves, while the engine is idle. They leave the sequences they use empty.
+  Session& session() { return session_; }
 
   // Throws as check_prompt() does.
   RequestId submit(Request request);
@@ -116,6 +120,7 @@ class Engine {
   void finish(Job& job, FinishReason reason);
 
   Placement placement_;
+  parity::FirstUseCheck first_use_;  // before the session, so that the CPU side is over when the device loads
   Session session_;
   PrefixCache cache_;
   Receipt receipt_;

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "core/base/json.hpp"
+#include "core/parity/verdict.hpp"
 #include "core/plugin/manifest.hpp"
 
 namespace apr {
@@ -16,6 +17,10 @@ struct Receipt {
   std::optional<std::string> plugin;
   std::optional<std::string> device;
   std::optional<std::string> reason;  // for a fallback or a refusal
+  parity::Verdict parity;
+
+  // Notes that the device was turned down after it had loaded the model.
+  void refuse(const parity::Failure& failure);
 
   Json to_json() const;
 };

@@ -1,9 +1,13 @@
 #include "core/hub/digest.hpp"
 
+#include <algorithm>
+
 #include <fmt/format.h>
 #include <openssl/evp.h>
 
 #include "core/base/error.hpp"
+#include "core/base/interrupt.hpp"
+#include "core/base/mapped_file.hpp"
 
 namespace apr::hub {
 
@@ -26,6 +30,19 @@ std::string Digest::finish() {
   unsigned size = 0;
   EVP_DigestFinal_ex(context_.get(), hash, &size);
   return fmt::format("{:02x}", fmt::join(hash, hash + size, ""));
+}
+
+std::string sha256_of_file(const std::filesystem::path& path) {
+  const MappedFile file(path);
+  Digest digest = Digest::sha256();
+  std::string piece;
+  for (size_t at = 0; at < file.bytes().size(); at += piece.size()) {
+    throw_if_interrupted();
+    piece.resize(std::min<size_t>(1 << 20, file.bytes().size() - at));
+    file.read(at, std::as_writable_bytes(std::span(piece)));
+    digest.add(piece);
+  }
+  return digest.finish();
 }
 
 }  // namespace apr::hub

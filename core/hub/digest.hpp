@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -28,5 +29,8 @@ class Digest {
 
   std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> context_;
 };
+
+// Reads the whole file, a piece at a time. Can be interrupted.
+std::string sha256_of_file(const std::filesystem::path& path);
 
 }  // namespace apr::hub

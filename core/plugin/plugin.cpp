@@ -65,7 +65,8 @@ void CallError::check(apr_status status) const {
   }
 }
 
-Plugin::Plugin(const InstalledPlugin& installed) : table_(load_table(installed)), manifest_(*installed.manifest) {}
+Plugin::Plugin(const InstalledPlugin& installed)
+    : table_(load_table(installed)), manifest_(*installed.manifest), library_(installed.library()) {}
 
 std::vector<Device> Plugin::devices() const {
   Inventory inventory;

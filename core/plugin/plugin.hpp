@@ -92,6 +92,7 @@ class Plugin {
   explicit Plugin(const InstalledPlugin& installed);
 
   const Manifest& manifest() const { return manifest_; }
+  const std::filesystem::path& library() const { return library_; }
   const apr_plugin& table() const { return table_; }
 
   // Never empty: throws no_device with the plugin's reason instead.
@@ -102,6 +103,7 @@ class Plugin {
  private:
   apr_plugin table_;
   Manifest manifest_;
+  std::filesystem::path library_;
 };
 
 }  // namespace apr

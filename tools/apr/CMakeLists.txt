@@ -18,12 +18,15 @@ add_executable(apr
   devices.cpp
   inspect.cpp
   logits.cpp
+  parity.cpp
   plan.cpp
   plugins.cpp
   pull.cpp
+  qa.cpp
   run.cpp
   serve.cpp
   tokenize.cpp
 )
-target_link_libraries(apr PRIVATE apr_chat apr_convert apr_engine apr_server Boost::program_options PkgConfig::LIBEDIT)
+target_link_libraries(apr PRIVATE apr_chat apr_convert apr_engine apr_qa apr_server
+  Boost::program_options PkgConfig::LIBEDIT)
 install(TARGETS apr COMPONENT apr)

@@ -86,6 +86,15 @@ void report(Call& call, const Samples& samples, size_t prompt_tokens) {
   call.print(format_table(rows));
 }
 
+// What the driver says is in use on a card, by anyone. Of shared memory it would count the page cache.
+std::optional<uint64_t> device_memory_in_use(const Sizing& sizing) {
+  if (sizing.device.memory_model != MemoryModel::discrete) return std::nullopt;
+  for (const Device& device : sizing.plugin.devices()) {
+    if (device.id == sizing.device.id) return device.total_bytes - device.free_bytes;
+  }
+  return std::nullopt;
+}
+
 void bench(Call& call) {
   const Arguments& args = call.args;
   call.document()["model"] = args.operands()[0];
@@ -125,6 +134,7 @@ void bench(Call& call) {
     samples = {};
     for (uint32_t i = 0; i < iterations; ++i) run_iteration(engine, prompt, max_tokens, samples);
   }
+  call.document()["device_memory_bytes"] = or_null(device_memory_in_use(engine.placement().sizing));
   report(call, samples, prompt.size());
 }
 
@@ -144,10 +154,26 @@ Verb bench_verb() {
                        {"seed", "N", "For the random ids", "0"},
                        {"fast", "", "Accepted for older scripts; there is only the fast path"}}},
                      backend_options()},
-          .fields = {"model", "backend", "tok_per_sec", "prefill_tok_per_sec", "p50_latency_ms", "p95_latency_ms",
-                     "p99_latency_ms", "time_to_first_token_ms", "iterations", "samples_ms", "peak_memory_bytes",
-                     "load_ms", "prompt_tokens", "max_tokens", "context_length", "tokens_per_second", "latency_p50_ms",
-                     "latency_p95_ms", "latency_p99_ms"},
+          .fields = {"model",
+                     "backend",
+                     "tok_per_sec",
+                     "prefill_tok_per_sec",
+                     "p50_latency_ms",
+                     "p95_latency_ms",
+                     "p99_latency_ms",
+                     "time_to_first_token_ms",
+                     "iterations",
+                     "samples_ms",
+                     "peak_memory_bytes",
+                     "device_memory_bytes",
+                     "load_ms",
+                     "prompt_tokens",
+                     "max_tokens",
+                     "context_length",
+                     "tokens_per_second",
+                     "latency_p50_ms",
+                     "latency_p95_ms",
+                     "latency_p99_ms"},
           .run = bench};
 }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "core/base/error.hpp"
 #include "tools/apr/table.hpp"
 
 namespace apr::cli {
@@ -19,13 +20,45 @@ std::string describe(const OptionGroup& group) {
   return fmt::format("\n{}:\n{}", group.title, format_table(rows, "", "  "));
 }
 
+// Empty for a number that is no exit code.
+std::string_view meaning_of(ErrorKind kind) {
+  switch (kind) {
+    case ErrorKind::other: return "Another failure";
+    case ErrorKind::usage: return "A mistake in the command line";
+    case ErrorKind::file_not_found: return "File not found";
+    case ErrorKind::invalid_input: return "Invalid file or input";
+    case ErrorKind::gate_failed: return "A gate or an assertion failed";
+    case ErrorKind::load_failed: return "Loading failed";
+    case ErrorKind::io: return "Reading or writing failed";
+    case ErrorKind::inference_failed: return "Inference failed";
+    case ErrorKind::no_plugin: return "Refused: no plugin of that family is installed";
+    case ErrorKind::network: return "The network failed";
+    case ErrorKind::hub_not_found: return "Not found on the hub";
+    case ErrorKind::unsupported: return "Refused: the architecture, a tensor type or an option is not supported";
+    case ErrorKind::parity_failed: return "Refused: the GPU failed its parity check";
+    case ErrorKind::no_device: return "Refused: no usable device or library";
+    case ErrorKind::capacity: return "Refused: it does not fit";
+    case ErrorKind::interrupted: return "Interrupted";
+  }
+  return "";
+}
+
+std::string exit_codes() {
+  std::vector<Row> rows;
+  for (int code = 1; code < 256; ++code) {
+    const std::string_view meaning = meaning_of(static_cast<ErrorKind>(code));
+    if (!meaning.empty()) rows.push_back({std::to_string(code), std::string(meaning)});
+  }
+  return "\nExit codes:\n" + format_table(rows, ">", "  ");
+}
+
 std::string overview() {
   std::vector<Row> rows;
   for (const Verb& verb : all_verbs()) rows.push_back({std::string(verb.name), std::string(verb.summary)});
   return fmt::format(
       "apr runs language models from GGUF files, and always says what ran them.\n\n"
       "Usage: apr VERB [options]\n\nVerbs:\n{}{}\nExample:\n  {}\n\n'apr VERB --help' says more about each.\n",
-      format_table(rows, "", "  "), describe(global_options()), all_verbs().front().example);
+      format_table(rows, "", "  "), describe(global_options()) + exit_codes(), all_verbs().front().example);
 }
 
 }  // namespace

@@ -52,6 +52,9 @@ int main(int argc, char** argv) {
   try {
     apr::cli::dispatch(call, {argv + std::min(argc, 1), argv + argc});
     return call.finish(std::nullopt);
+  } catch (const apr::parity::Failure& failure) {
+    call.receipt.refuse(failure);
+    return call.finish(failure);
   } catch (const Error& error) {
     return call.finish(error);
   } catch (const std::bad_alloc&) {

@@ -57,7 +57,8 @@ AdmissionRequest read_backend_options(Call& call) {
   return {.backend = backend,
           .session = {.context_length = contexts.empty() ? args.number("context-length").value_or(0) : contexts.back(),
                       .threads = args.number<uint32_t>("threads", 1, 1024).value_or(0)},
-          .reserve = args.bytes("reserve")};
+          .reserve = args.bytes("reserve"),
+          .parity_check = args.has("no-parity-check") ? ParityCheck::never : ParityCheck::on_first_use};
 }
 
 SamplingOptions read_sampling_options(const Arguments& args) {

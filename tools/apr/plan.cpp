@@ -62,6 +62,18 @@ std::string to_text(const std::vector<Sizing>& sizings) {
                                  first.plugin.manifest().id, largest ? std::to_string(largest) : "none")}}));
 }
 
+// The CPU side is freed before the device loads, so it is a plan of its own and no part of the sums.
+void plan_parity_check(Call& call, const Placement& placement) {
+  const std::variant<Placement, parity::Verdict> check = parity::plan_first_use(placement);
+  if (const Placement* cpu = std::get_if<Placement>(&check)) {
+    call.document()["parity_check"] = to_json(cpu->sizing);
+    call.print(fmt::format("First, the parity check takes {} of host memory and reads the file in place.\n",
+                           format_bytes(cpu->sizing.budgets[0].use.total())));
+  } else {
+    call.receipt.parity = std::get<parity::Verdict>(check);
+  }
+}
+
 void plan(Call& call) {
   call.document()["model"] = call.args.operands()[0];
   AdmissionRequest request = read_backend_options(call);
@@ -98,6 +110,7 @@ void plan(Call& call) {
                   .plugin = placement.sizing.plugin.manifest().id,
                   .device = placement.sizing.device.name,
                   .reason = placement.fallback_reason};
+  plan_parity_check(call, placement);
 }
 
 }  // namespace
@@ -112,7 +125,7 @@ Verb plan_verb() {
                        {"seq-len", "N[,N...]", "The same as --context-length"}}},
                      backend_options(
                          {"context-length", "N[,N...]", "Context lengths (default 4096, or the model's if less)"})},
-          .fields = {"model", "backend", "plans", "largest_context"},
+          .fields = {"model", "backend", "plans", "largest_context", "parity_check"},
           .run = plan};
 }
 

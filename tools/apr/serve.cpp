@@ -76,7 +76,6 @@ void serve(Call& call) {
                                   .engine = engine,
                                   .tokenizer = tokenizer,
                                   .chat = std::move(chat),
-                                  .parity = {},
                                   .loaded_at = std::time(nullptr)};
 
   if (!http.is_loopback() && !options.access.api_key) {

@@ -23,6 +23,8 @@ std::span<const Verb> all_verbs() {
       serve_plan_verb(),    //
       plan_verb(),          //
       bench_verb(),         //
+      qa_verb(),            //
+      parity_verb(),        //
       pull_verb(),          //
       convert_verb(),       //
       inspect_verb(),       //

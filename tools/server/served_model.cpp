@@ -44,12 +44,7 @@ Json ServedModel::describe() const {
             {"state_bytes", state_bytes},
             {"checkpoints", sizing.limits.is_recurrent ? sizing.config.checkpoint_count : 0}}},
           {"memory", std::move(memory)},
-          {"parity",
-           {{"status", parity.status},
-            {"cosine", or_null(parity.cosine)},
-            {"positions", or_null(parity.positions)},
-            {"threshold", or_null(parity.threshold)},
-            {"basis", or_null(parity.basis)}}}};
+          {"parity", engine.receipt().to_json()["parity"]}};
 }
 
 std::string default_model_name(const gguf::File& file) {

@@ -9,22 +9,12 @@
 
 namespace apr::server {
 
-// How the backend compared with the CPU at load. The defaults say that nobody has compared them.
-struct ParityReport {
-  std::string status = "not-run";  // or "PASS", "FAIL" or "skipped"
-  std::optional<double> cosine;
-  std::optional<uint32_t> positions;
-  std::optional<double> threshold;
-  std::optional<std::string> basis;
-};
-
 struct ServedModel {
   std::string name;
   std::string apr_version;
   const Engine& engine;  // only what it fixed at load may be read here
   const Tokenizer& tokenizer;
   std::optional<ChatFormat> chat;
-  ParityReport parity;
   int64_t loaded_at = 0;  // Unix time
 
   const gguf::File& file() const { return *engine.placement().file; }

@@ -1,6 +1,8 @@
 // A plugin that calls itself a GPU and computes with the reference executor, for tests of the host that need no CUDA.
 // FAKE_GPU, a list of words, makes it misbehave.
 
+#include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <string_view>
 
@@ -18,13 +20,69 @@ bool told(std::string_view word) {
 }
 
 Device fake_device() {
-  return {.id = "fake-0",
+  return {.id = told("other-card") ? "fake-1" : "fake-0",
           .name = "Fake GPU",
+          .driver = told("new-driver") ? "fake 2" : "fake 1",
           .unusable = told("unusable") ? "the fake device is too old; buy another." : "",
           .memory_model = told("unified") ? uint32_t{APR_MEMORY_UNIFIED} : uint32_t{APR_MEMORY_DISCRETE},
           .total_bytes = uint64_t{1} << 30,
           .free_bytes = uint64_t{told("busy") ? 1U : 1000U} << 20};
 }
+
+// The reference executor's blocks, with the faults of a real backend between them.
+class FaultyExecutor final : public Executor {
+ public:
+  FaultyExecutor(const Description& model, const WeightReader& weights, const Config& config)
+      : model_(model), blocks_(model, weights, config) {}
+
+  void forward(const MicroBatch& batch) override {
+    for (const Segment& segment : batch.segments) {
+      if (segment.position == 0) left_over_ = last_token_;
+      for (uint32_t i = 0; i < segment.row_count; ++i) {
+        const uint32_t row = segment.first_row + i;
+        const Vector x = residual(batch, row, {segment.sequence, segment.position + i, batch.snapshot_slots[row]});
+        const auto output = std::ranges::find(batch.outputs, row, &Output::row);
+        if (output != batch.outputs.end()) write_output(logits(x, segment, i), *output);
+      }
+    }
+  }
+
+  void copy_kv(uint32_t from, uint32_t to, uint32_t positions) override { blocks_.copy_kv(from, to, positions); }
+  void copy_state(uint32_t from, uint32_t to) override { blocks_.copy_state(from, to); }
+  void clear_state(uint32_t slot) override { blocks_.clear_state(slot); }
+
+ private:
+  using Vector = ReferenceExecutor::Vector;
+
+  Vector residual(const MicroBatch& batch, uint32_t row, ReferenceExecutor::Place place) {
+    Vector x(model_.width);
+    const auto add = [&](const Vector& change, uint32_t layer, uint32_t block) {
+      const bool wrong = told("wrong-layer") && layer == 1 && block == APR_BLOCK_FEED_FORWARD;
+      for (size_t i = 0; i < x.size(); ++i) x[i] += wrong ? -4 * change[i] : change[i];
+      if (batch.tap) (*batch.tap)(layer, block, x);
+    };
+    add(blocks_.embed(last_token_ = batch.tokens[row]), 0, APR_BLOCK_EMBEDDING);
+    for (uint32_t i = 0; i < model_.layers.size(); ++i) {
+      add(blocks_.mix(model_.layers[i], x, place), i, APR_BLOCK_MIXER);
+      add(blocks_.feed_forward(model_.layers[i], x), i, APR_BLOCK_FEED_FORWARD);
+    }
+    return x;
+  }
+
+  Vector logits(const Vector& x, const Segment& segment, uint32_t index) const {
+    Vector row = blocks_.logits(x);
+    if (told("wrong-logits") || (told("wrong-decode") && segment.row_count == 1)) std::ranges::reverse(row);
+    if (told("one-position") && segment.position + index == 2) std::ranges::reverse(row);
+    if (told("not-finite") && segment.position + index == 2) row.back() = NAN;
+    if (told("leaky") && left_over_ >= 0) row[left_over_] += 1;
+    return row;
+  }
+
+  const Description& model_;
+  ReferenceExecutor blocks_;
+  int32_t last_token_ = -1;
+  int32_t left_over_ = -1;  // from the request before this one
+};
 
 class FakeModel final : public Model {
  public:
@@ -34,7 +92,7 @@ class FakeModel final : public Model {
   }
 
   Allocation create_executor() const override {
-    return {std::make_unique<ReferenceExecutor>(description_, weights_, config_),
+    return {std::make_unique<FaultyExecutor>(description_, weights_, config_),
             told("lands-on-host") ? Device{.id = "host", .name = "the host"} : fake_device()};
   }
 
@@ -52,6 +110,7 @@ class FakeGpu final : public Backend {
   }
 
   Plan plan(const Description& description, const Config& config) const override {
+    if (told("plan-refuses")) fail(APR_UNSUPPORTED, "the fake device has no kernel for that shape.");
     Plan plan = ReferenceExecutor::plan(description, config);
     plan.memory[0].device_id = config.device_id;
     plan.memory.push_back({.workspace = 1 << 20});
