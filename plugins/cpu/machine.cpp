@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <sched.h>
+#include <sys/auxv.h>
 
 #include <apr/cgroup.hpp>
 #include <apr/sdk/failure.hpp>
@@ -32,9 +33,12 @@ uint32_t cores_in_affinity_mask() {
 
 const Kernels& choose_kernels() {
   std::vector<std::pair<std::string, const Kernels*>> supported;  // best first
-#ifdef __x86_64__
-  // Every processor with these two has F16C.
+#if defined(__x86_64__)
+  // Every processor with AVX2 and FMA has F16C, and every one with VNNI has AVX-512's BW, DQ and VL.
+  if (__builtin_cpu_supports("avx512vnni")) supported.emplace_back("avx512", &avx512::kKernels);
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) supported.emplace_back("avx2", &avx2::kKernels);
+#elif defined(__aarch64__)
+  if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) supported.emplace_back("neon", &neon::kKernels);
 #endif
   supported.emplace_back("portable", &portable::kKernels);
 

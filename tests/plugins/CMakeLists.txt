@@ -19,7 +19,7 @@ apr_test_backend(cpu cpu)
 apr_test_backend(cpu-portable cpu APR_CPU_KERNELS=portable)
 apr_test_backend(reference reference)
 
-apr_add_test(cpu_test SOURCES cpu/cpu_test.cpp LIBRARIES apr_backend_rig apr_cpu)
+add_subdirectory(cpu)
 
 if(TARGET apr_cuda_sim_driver)
   add_subdirectory(cuda)

@@ -58,20 +58,20 @@ APR_INLINE float largest_magnitude(const float* group) {
 
 APR_INLINE void quantize_group(const float* values, uint32_t group, Chunk& chunk) {
   const float magnitude = largest_magnitude(values);
-  const float inverse = magnitude > 1e-30F ? 127 / magnitude : 0;
-  int16_t pair_sums[16];
-  APR_UNROLL for (int i = 0; i < 32; i += 4 * kLanes) {
-    const auto scaled = [&](int v) { return load_floats(values + i + v * kLanes) * inverse; };
-    const Words quants = round_to_bytes(scaled(0), scaled(1), scaled(2), scaled(3));
-    store(chunk.quants + 32 * group + i, quants);
-    store(pair_sums + i / 2, dot_bytes(Words{} + 0x01010101, quants));
-  }
+  int8_t* quants = chunk.quants + 32 * group;
+  round_to_bytes(values, magnitude > 1e-30F ? 127 / magnitude : 0, quants);
   int sum = 0;
-  APR_UNROLL for (int i = 0; i < 4; ++i) {
-    const int16_t* pairs = pair_sums + i / 2 * 8 + i % 2;
-    const int lane = pairs[0] + pairs[2] + pairs[4] + pairs[6];
-    chunk.centring[2 * group + i / 2][i % 2] = static_cast<int16_t>(-32 * lane);
-    sum += lane;
+  APR_UNROLL for (int half = 0; half < 2; ++half) {
+    using Sixteen = int16_t __attribute__((vector_size(16)));
+    using Unsigned = uint16_t __attribute__((vector_size(16)));
+    const auto bytes = load<Sixteen>(quants + 16 * half);
+    const Sixteen pairs = (Sixteen(Unsigned(bytes) << 8) >> 8) + (bytes >> 8);
+    // Narrow Sums take the first two products of every four in their low half, and the last two in their high half.
+    const int low = pairs[0] + pairs[2] + pairs[4] + pairs[6];
+    const int high = pairs[1] + pairs[3] + pairs[5] + pairs[7];
+    chunk.centring[2 * group + half] =
+        kWideSums ? -32 * (low + high) : (-32 * low & 0xffff) | static_cast<uint32_t>(-32 * high) << 16;
+    sum += low + high;
   }
   chunk.scales[group] = magnitude / 127;
   chunk.sums[group] = magnitude / 127 * static_cast<float>(sum);

@@ -6,8 +6,8 @@
 
 namespace apr::cpu::APR_ISA {
 
-// Inputs that share each load of the panel. Their sums take three quarters of the registers.
-inline constexpr int kFloatInputsAtOnce = 12 / kParts;
+// Inputs that share each load of the panel.
+inline constexpr int kFloatInputsAtOnce = kFloatSumRegisters / kParts;
 
 // A run of columns, each 16 values, `stride` values apart.
 template <class Element>

@@ -39,15 +39,15 @@ struct Scales {
 
   // Q6_K's sums fit int16 only with its centre taken off, so they start from Chunk::centring and may wrap on the way.
   static constexpr bool kCentred = Block::kBits == 6;
-  static constexpr bool kHasOffsets = !kSigned && !kCentred;
+  static constexpr bool kHasOffsets = kSigned ? kSignedBias != 0 : !kCentred;
 
   // Products are summed in int16 for as many steps as cannot overflow, which nearly halves the multiplications.
-  static constexpr int kStepsPerSum = kSigned ? 1 : Block::kBits == 4 ? 8 : 4;
+  static constexpr int kStepsPerSum = kWideSums && !kCentred ? 8 : kSigned ? 1 : Block::kBits == 4 ? 8 : 4;
 
   Floats scale[kParts];
   Floats offset_scale[kParts];
   Floats offsets[kGroups][kParts];
-  Pairs multipliers[kGroups][kCentred ? 2 : 1][kParts];
+  Sums multipliers[kGroups][kCentred ? 2 : 1][kParts];
 
   APR_INLINE void decode(const Block& block) {
     APR_UNROLL for (int part = 0; part < kParts; ++part) {
@@ -55,7 +55,7 @@ struct Scales {
       if constexpr (requires { block.offset; }) {
         offsets[0][part] = load_floats(block.offset + part * kLanes);
       } else if constexpr (kGroups == 1) {
-        offsets[0][part] = scale[part] * float{-Block::kCentre};
+        offsets[0][part] = scale[part] * float{kSigned ? -kSignedBias : -Block::kCentre};
       } else {
         decode_groups(block, part);
       }
@@ -82,7 +82,7 @@ struct Scales {
 
   APR_INLINE void decode_groups(const PanelQ6_K& block, int part) {
     APR_UNROLL for (int half = 0; half < 16; ++half) {
-      const Pairs bytes = spread_byte(load(block.half_group_scales[half / 4], part), half % 4);
+      const Sums bytes = spread_byte(load(block.half_group_scales[half / 4], part), half % 4);
       multipliers[half / 2][half % 2][part] = (bytes ^ 128) - 128;  // sign-extended
     }
   }

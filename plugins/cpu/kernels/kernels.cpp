@@ -1,5 +1,5 @@
 // Compiled once for each instruction set. Nothing here may call an inline function from outside the APR_ISA namespace
-// under AVX2: the linker could pick that copy for everyone.
+// without inlining it: the linker could pick that copy for everyone.
 
 #include "cpu/kernels/attend.hpp"
 #include "cpu/kernels/quantized_product.hpp"

@@ -15,9 +15,9 @@ inline constexpr uint32_t kChunkValues = 256;
 // values.
 struct alignas(32) Chunk {
   int8_t quants[kChunkValues];
-  float scales[8];          // value = scale * quant
-  float sums[8];            // of each group's values
-  int16_t centring[16][2];  // for Q6_K, per 16 quants: -32 times the sums of the first and the last two of every four
+  float scales[8];        // value = scale * quant
+  float sums[8];          // of each group's values
+  uint32_t centring[16];  // for Q6_K: -32 times the sum of each 16 quants, as a lane of the instruction set's Sums
 };
 
 // One row of activations.
@@ -102,6 +102,12 @@ namespace portable {
 extern const Kernels kKernels;
 }
 namespace avx2 {
+extern const Kernels kKernels;
+}
+namespace avx512 {
+extern const Kernels kKernels;
+}
+namespace neon {
 extern const Kernels kKernels;
 }
 

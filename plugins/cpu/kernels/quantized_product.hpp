@@ -6,8 +6,8 @@
 
 namespace apr::cpu::APR_ISA {
 
-// Inputs that share each load of the weights. Their int16 sums take half of the registers.
-inline constexpr int kInputsAtOnce = 8 / kParts;
+// Inputs that share each load of the weights.
+inline constexpr int kInputsAtOnce = kSumRegisters / kParts;
 
 #define APR_FOR_INPUTS_AND_PARTS(i, part) \
   APR_UNROLL for (int i = 0; (i) < kInputs; ++(i)) APR_UNROLL for (int part = 0; (part) < kParts; ++(part))
@@ -18,27 +18,25 @@ using Tile = V[kInputs][kParts];
 
 // The integer dot products of a group of the panel with group `at` of each input's chunk, times their multipliers.
 template <class Block, int kInputs, int kBits>
-APR_INLINE void dot_group(const Group<kBits>& weights, const Pairs (*multipliers)[kParts], const Chunk* const* x,
-                          int at, Tile<Ints, kInputs>& dots) {
+APR_INLINE void dot_group(const Group<kBits>& weights, const Sums (*multipliers)[kParts], const Chunk* const* x, int at,
+                          Tile<Ints, kInputs>& dots) {
   using Format = Scales<Block>;
   APR_UNROLL for (int first = 0; first < 8; first += Format::kStepsPerSum) {
-    Tile<Pairs, kInputs> sums = {};
+    Tile<Sums, kInputs> sums = {};
     if constexpr (Format::kCentred) {
-      APR_FOR_INPUTS_AND_PARTS (i, part) sums[i][part] = Pairs(splat_word(x[i]->centring[2 * at + first / 4]));
+      APR_FOR_INPUTS_AND_PARTS (i, part) sums[i][part] = Sums(splat_word(&x[i]->centring[2 * at + first / 4]));
     }
     APR_UNROLL for (int step = first; step < first + Format::kStepsPerSum; ++step) {
       Words quants[kParts];
       APR_UNROLL for (int part = 0; part < kParts; ++part) quants[part] = quants_of(weights, step, part);
       APR_FOR_INPUTS_AND_PARTS (i, part) {
         const Words inputs = splat_word(x[i]->quants + 32 * at + 4 * step);
-        const Pairs products =
-            Format::kSigned ? dot_signed_bytes(quants[part], inputs) : dot_bytes(quants[part], inputs);
-        sums[i][part] = settled(sums[i][part] + products);
+        sums[i][part] = settled(add_products<Format::kSigned>(sums[i][part], quants[part], inputs));
       }
     }
     APR_FOR_INPUTS_AND_PARTS (i, part) {
-      const Pairs multiplier = Format::kGroups == 1 ? Pairs{} + 1 : multipliers[Format::kCentred ? first / 4 : 0][part];
-      dots[i][part] = settled(dots[i][part] + dot_pairs(sums[i][part], multiplier));
+      const Sums multiplier = Format::kGroups == 1 ? Sums{} + 1 : multipliers[Format::kCentred ? first / 4 : 0][part];
+      dots[i][part] = settled(dots[i][part] + weighted(sums[i][part], multiplier));
     }
   }
 }

@@ -55,6 +55,7 @@ inline void delta_step(const DeltaStep& given) {
   const float key_dot_query = dot(step.key, step.query, step.width);
   uint32_t first = 0;
   for (; first + 4 * kLanes <= step.width; first += 4 * kLanes) update_strip<Floats, 4>(step, first, key_dot_query);
+  for (; first + kLanes <= step.width; first += kLanes) update_strip<Floats, 1>(step, first, key_dot_query);
   for (; first < step.width; ++first) update_strip<float, 1>(step, first, key_dot_query);
 }
 

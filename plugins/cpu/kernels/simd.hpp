@@ -1,166 +1,30 @@
-// Vectors, and the few operations on them that differ between instruction sets. The rest are the compiler's operators.
-// Everything in this folder lives in the namespace APR_ISA, so that code for two sets is never mixed up by the linker.
+// The instruction set that this translation unit is for, and what is built on it. Each header in isa/ provides:
+//
+//   kIsaName
+//   Sums                  a lane's running sum of byte products: one int32, or two int16 that are widened in time
+//   kWideSums             whether it is the int32
+//   kSumRegisters         how many Sums, and kFloatSumRegisters how many Floats, a kernel may keep at once
+//   kSignedBias           what add_products<true> adds to each weight, for the caller to take off again
+//   add_products<kSigned>(sums, weights, inputs)   weights below 128 unless signed; no input is -128
+//   weighted(sums, multiplier)                     each lane's total times a multiplier, as int32
+//   spread_byte(words, i)                          byte i of each lane, zero-extended, as a multiplier
+//   load_floats(const Half*), store_halves()
+//   round_to_bytes(values, scale, bytes)           32 values, which times the scale are within int8
+//   settled(sum)          makes the compiler finish a sum here; left alone, it reorders integer additions until they
+//                         no longer fit in registers
 #pragma once
 
-#include <cstdint>
-#include <cstring>
-
-#ifdef __AVX2__
-#include <immintrin.h>
+#if defined(__AVX512VNNI__) || defined(APR_EMULATE_AVX512)
+#include "cpu/kernels/isa/avx512.hpp"
+#elif defined(__AVX2__)
+#include "cpu/kernels/isa/avx2.hpp"
+#elif defined(__ARM_FEATURE_DOTPROD)
+#include "cpu/kernels/isa/neon.hpp"
+#else
+#include "cpu/kernels/isa/portable.hpp"
 #endif
-
-#include "cpu/panels.hpp"
-
-#define APR_INLINE [[gnu::always_inline]] inline
-#define APR_UNROLL _Pragma("GCC unroll 16")
 
 namespace apr::cpu::APR_ISA {
-
-#ifdef __AVX2__
-inline constexpr const char* kIsaName = "AVX2";
-inline constexpr int kLanes = 8;
-#else
-inline constexpr const char* kIsaName = "portable";
-inline constexpr int kLanes = 4;
-#endif
-
-// Vectors that cover the rows of a panel.
-inline constexpr int kParts = kPanelRows / kLanes;
-
-using Floats = float __attribute__((vector_size(4 * kLanes)));
-using Ints = int32_t __attribute__((vector_size(4 * kLanes)));
-using Words = uint32_t __attribute__((vector_size(4 * kLanes)));  // four bytes to a lane
-using Pairs =
-    uint16_t __attribute__((vector_size(4 * kLanes)));  // two int16 to a lane; unsigned, so that sums may wrap
-
-template <class V>
-APR_INLINE V load(const void* from) {
-  V value;
-  __builtin_memcpy(&value, from, sizeof value);
-  return value;
-}
-
-template <class V>
-APR_INLINE void store(void* to, V value) {
-  __builtin_memcpy(to, &value, sizeof value);
-}
-
-APR_INLINE Words load(const Lanes& lanes, int part) { return load<Words>(lanes.rows + part * kLanes); }
-APR_INLINE Floats splat(float value) { return value - Floats{}; }
-APR_INLINE Words splat_word(const void* four_bytes) { return load<uint32_t>(four_bytes) + Words{}; }
-APR_INLINE Floats to_floats(Ints values) { return __builtin_convertvector(values, Floats); }
-APR_INLINE Floats load_floats(const float* from) { return load<Floats>(from); }
-
-template <class V>
-APR_INLINE V maximum(V a, V b) {
-  return a > b ? a : b;
-}
-
-template <class V>
-APR_INLINE V minimum(V a, V b) {
-  return a < b ? a : b;
-}
-
-#ifdef __AVX2__
-
-// Products of bytes, with neighbours added. `weights` are unsigned and at most 127, `inputs` signed.
-APR_INLINE Pairs dot_bytes(Words weights, Words inputs) {
-  return Pairs(_mm256_maddubs_epi16(__m256i(weights), __m256i(inputs)));
-}
-
-// The same for signed weights. No input is -128.
-APR_INLINE Pairs dot_signed_bytes(Words weights, Words inputs) {
-  return dot_bytes(Words(_mm256_abs_epi8(__m256i(weights))),
-                   Words(_mm256_sign_epi8(__m256i(inputs), __m256i(weights))));
-}
-
-// Products of int16, with neighbours added.
-APR_INLINE Ints dot_pairs(Pairs a, Pairs b) { return Ints(_mm256_madd_epi16(__m256i(a), __m256i(b))); }
-
-// A chosen byte of each lane, zero-extended into both of its int16.
-APR_INLINE Pairs spread_byte(Words words, uint32_t byte) {
-  constexpr Words kLaneStarts = {0, 0x40004, 0x80008, 0xc000c, 0, 0x40004, 0x80008, 0xc000c};
-  return Pairs(_mm256_shuffle_epi8(__m256i(words), __m256i(kLaneStarts + (0x80008000 | byte << 16 | byte))));
-}
-
-APR_INLINE Floats load_floats(const sdk::Half* from) { return _mm256_cvtph_ps(load<__m128i>(from)); }
-
-APR_INLINE Floats load_floats(const sdk::BFloat16* from) {
-  return Floats(Words(_mm256_cvtepu16_epi32(load<__m128i>(from))) << 16);
-}
-
-APR_INLINE void store_halves(sdk::Half* to, Floats values) {
-  store(to, _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
-}
-
-// Rounds four vectors, which are within the range of int8, into the bytes of one.
-APR_INLINE Words round_to_bytes(Floats a, Floats b, Floats c, Floats d) {
-  const __m256i bytes = _mm256_packs_epi16(_mm256_packs_epi32(_mm256_cvtps_epi32(a), _mm256_cvtps_epi32(b)),
-                                           _mm256_packs_epi32(_mm256_cvtps_epi32(c), _mm256_cvtps_epi32(d)));
-  return __builtin_shufflevector(Words(bytes), Words(bytes), 0, 4, 1, 5, 2, 6, 3, 7);
-}
-
-// Makes the compiler finish a sum here. Left alone it reorders integer additions until they no longer fit in registers.
-template <class V>
-APR_INLINE V settled(V sum) {
-  asm("" : "+x"(sum));
-  return sum;
-}
-
-#else  // The same operations from the compiler's own, for any processor.
-
-using SignedPairs = int16_t __attribute__((vector_size(4 * kLanes)));
-
-APR_INLINE Pairs even_signed(Words bytes) { return Pairs(SignedPairs(Pairs(bytes) << 8) >> 8); }
-APR_INLINE Pairs odd_signed(Words bytes) { return Pairs(SignedPairs(bytes) >> 8); }
-
-APR_INLINE Pairs dot_signed_bytes(Words weights, Words inputs) {
-  return even_signed(weights) * even_signed(inputs) + odd_signed(weights) * odd_signed(inputs);
-}
-
-APR_INLINE Pairs dot_bytes(Words weights, Words inputs) { return dot_signed_bytes(weights, inputs); }
-
-APR_INLINE Ints dot_pairs(Pairs a, Pairs b) {
-  return (Ints(Words(a) << 16) >> 16) * (Ints(Words(b) << 16) >> 16) + (Ints(a) >> 16) * (Ints(b) >> 16);
-}
-
-APR_INLINE Pairs spread_byte(Words words, uint32_t byte) { return Pairs((words >> 8 * byte & 255) * 0x10001); }
-
-APR_INLINE Words widen(const void* from) {
-  using Narrow = uint16_t __attribute__((vector_size(2 * kLanes)));
-  return __builtin_convertvector(load<Narrow>(from), Words);
-}
-
-// As sdk::to_float.
-APR_INLINE Floats load_floats(const sdk::Half* from) {
-  const Words bits = widen(from);
-  const Words shifted = (bits & 0x7fff) << 13;
-  const Words special = Words(shifted >= 0x7c00 << 13) & 0x7f800000;
-  return Floats(Words(Floats(shifted) * 0x1p112F) | special | (bits & 0x8000) << 16);
-}
-
-APR_INLINE Floats load_floats(const sdk::BFloat16* from) { return Floats(widen(from) << 16); }
-
-APR_INLINE void store_halves(sdk::Half* to, Floats values) {
-  for (int i = 0; i < kLanes; ++i) to[i] = sdk::to_half(values[i]);
-}
-
-APR_INLINE Words round_to_bytes(Floats a, Floats b, Floats c, Floats d) {
-  // Adding 1.5 * 2^23 rounds a float to a whole number, which is then in its low bits.
-  const auto narrow = [](Floats values) {
-    using Bytes = uint8_t __attribute__((vector_size(kLanes)));
-    const Bytes bytes = __builtin_convertvector(Words(values + 0x1.8p23F), Bytes);
-    return load<uint32_t>(&bytes);
-  };
-  return Words{narrow(a), narrow(b), narrow(c), narrow(d)};
-}
-
-template <class V>
-APR_INLINE V settled(V sum) {
-  return sum;
-}
-
-#endif
 
 APR_INLINE float lane_sum(Floats values) {
   float sum = 0;

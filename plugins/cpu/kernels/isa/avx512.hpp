@@ -1,0 +1,44 @@
+// x86-64 with AVX-512 VNNI: a panel's rows fill one register. simd.hpp says what each name means.
+#pragma once
+
+#ifndef APR_EMULATE_AVX512  // the tests bring the intrinsics themselves
+#include <immintrin.h>
+#endif
+
+#define APR_LANES 16
+#include "cpu/kernels/isa/vectors.hpp"
+
+namespace apr::cpu::APR_ISA {
+
+using Sums = Ints;
+inline constexpr const char* kIsaName = "AVX-512 VNNI";
+inline constexpr bool kWideSums = true;
+inline constexpr int kSumRegisters = 8;
+inline constexpr int kFloatSumRegisters = 8;
+inline constexpr int kSignedBias = 128;
+
+template <bool kSigned>
+APR_INLINE Sums add_products(Sums sums, Words weights, Words inputs) {
+  return Sums(_mm512_dpbusd_epi32(__m512i(sums), __m512i(kSigned ? weights ^ 0x80808080 : weights), __m512i(inputs)));
+}
+
+APR_INLINE Ints weighted(Sums sums, Sums multiplier) { return sums * multiplier; }
+APR_INLINE Sums spread_byte(Words words, uint32_t byte) { return Sums(words >> 8 * byte & 255); }
+
+// The masked forms, because GCC 12 warns about its own definitions of the plain ones.
+APR_INLINE Floats load_floats(const sdk::Half* from) { return _mm512_maskz_cvtph_ps(0xffff, load<__m256i>(from)); }
+APR_INLINE void store_halves(sdk::Half* to, Floats values) {
+  store(to, _mm512_maskz_cvtps_ph(0xffff, values, _MM_FROUND_TO_NEAREST_INT));
+}
+
+APR_INLINE void round_to_bytes(const float* values, float scale, int8_t* bytes) {
+  round_by_adding(values, scale, bytes);
+}
+
+// The additions are inside the instruction, where the compiler cannot reorder them.
+template <class V>
+APR_INLINE V settled(V sum) {
+  return sum;
+}
+
+}  // namespace apr::cpu::APR_ISA

@@ -1,0 +1,167 @@
+// Checks one instruction set's kernels against plain arithmetic in double. It needs no library, so that it can be
+// cross-compiled. An argument is the name that the kernels must report.
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <iostream>
+#include <random>
+#include <vector>
+
+#include "cpu/machine.hpp"
+
+namespace {
+
+using namespace apr::cpu;
+using apr::sdk::Half;
+using apr::sdk::TensorType;
+using Floats = std::vector<float>;
+
+std::mt19937 random_bits(1);
+int failures = 0;
+
+Floats random_floats(size_t count) {
+  Floats values(count);
+  for (float& value : values) value = std::normal_distribution<float>()(random_bits);
+  return values;
+}
+
+void expect_close(const std::string& what, const Floats& actual, const std::vector<double>& expected) {
+  double error = 0;
+  double size = 0;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    error += std::pow(actual[i] - expected[i], 2);
+    size += std::pow(expected[i], 2);
+  }
+  if (std::sqrt(error / size) < 1e-4) return;
+  std::cerr << what << " is off by " << std::sqrt(error / size) << "\n";
+  ++failures;
+}
+
+// Random bytes, but with moderate values wherever the type has a float. `extreme` makes every quant the largest.
+std::vector<std::byte> random_rows(const apr::sdk::TypeLayout& layout, uint32_t columns, bool extreme) {
+  std::vector<std::byte> rows(kPanelRows * layout.bytes_for(columns));
+  for (std::byte& byte : rows)
+    byte = static_cast<std::byte>(extreme ? (layout.type == TensorType::q8_0 ? 128 : 255) : random_bits());
+  const bool two_floats =
+      layout.type == TensorType::q4_k || layout.type == TensorType::q5_k || layout.type == TensorType::q5_1;
+  const size_t top_byte = layout.type == TensorType::q6_k || layout.block_values == 1 ? layout.block_bytes - 1 : 1;
+  for (size_t block = 0; block < rows.size(); block += layout.block_bytes) {
+    for (size_t i = 0; i <= two_floats; ++i)
+      rows[block + top_byte + 2 * i] = (rows[block + top_byte + 2 * i] & std::byte{0x80}) | std::byte{0x3c};
+  }
+  return rows;
+}
+
+// The inputs are whole numbers that reach 127 in every group, so int8 holds them exactly.
+void check_product(const Kernels& kernels, TensorType type, uint32_t count, bool extreme) {
+  const apr::sdk::TypeLayout& layout = *apr::sdk::find_layout(type);
+  const uint32_t columns = layout.block_values == 256 ? 512 : layout.block_values == 32 ? 352 : 301;
+  const std::vector<std::byte> rows = random_rows(layout, columns, extreme);
+  std::vector<std::byte> panel(rows.size());
+  pack_panel(type, rows.data(), kPanelRows, rows.size() / kPanelRows, panel.data());
+  Floats weights(size_t{kPanelRows} * columns);
+  apr::sdk::dequantize(type, rows.data(), weights);
+
+  Floats values(size_t{count} * columns);
+  for (size_t i = 0; i < values.size(); ++i) {
+    const int quant = extreme || i % columns % 32 == 5 ? 127 : static_cast<int>(random_bits() % 255) - 127;
+    values[i] = static_cast<float>(quant) * (i % columns / 32 % 3 == 0 ? -0.5F : 2.0F);
+  }
+  std::vector<Chunk> chunks(size_t{2} * count);
+  std::vector<Input> inputs;
+  std::vector<double> expected(size_t{count} * kPanelRows);
+  for (size_t i = 0; i < count; ++i) {
+    inputs.push_back({&values[i * columns], &chunks[2 * i]});
+    kernels.quantize(&values[i * columns], columns, &chunks[2 * i]);
+    for (size_t at = 0; at < weights.size(); ++at)
+      expected[i * kPanelRows + at / columns] += double{weights[at]} * values[i * columns + at % columns];
+  }
+  Floats tile(expected.size());
+  kernels.multiply({type, panel.data(), columns, inputs.data(), count, tile.data()});
+  expect_close(std::string(layout.name) + " times " + std::to_string(count), tile, expected);
+}
+
+void check_attention(const Kernels& kernels) {
+  constexpr uint32_t kWidth = 48, kPositions = 160, kQueries = 13;
+  const Floats queries = random_floats(size_t{kQueries} * kWidth);
+  std::vector<Half> keys(size_t{kPositions} * kWidth), values(keys.size());
+  kernels.to_halves(random_floats(keys.size()).data(), keys.size(), keys.data());
+  kernels.to_halves(random_floats(values.size()).data(), values.size(), values.data());
+  std::vector<Floats> outs(kQueries, Floats(kWidth + 2));
+  std::vector<AttentionRange::Query> list;
+  for (uint32_t q = 0; q < kQueries; ++q) list.push_back({&queries[size_t{q} * kWidth], 120 + q, outs[q].data()});
+  kernels.attend({list.data(), kQueries, keys.data(), values.data(), kWidth, kWidth, 0, 120 + kQueries});
+
+  for (uint32_t q = 0; q < kQueries; ++q) {
+    std::vector<double> expected(kWidth + 2);
+    const double largest = expected[kWidth] = outs[q][kWidth];
+    for (size_t position = 0; position <= list[q].position; ++position) {
+      double score = 0;
+      for (size_t i = 0; i < kWidth; ++i)
+        score += list[q].values[i] * to_float(keys[(position / 16 * kWidth + i) * 16 + position % 16]);
+      for (size_t i = 0; i < kWidth; ++i)
+        expected[i] += std::exp(score - largest) * to_float(values[position * kWidth + i]);
+      expected[kWidth + 1] += std::exp(score - largest);
+    }
+    expect_close("attention", outs[q], expected);
+  }
+}
+
+void check_recurrences(const Kernels& kernels) {
+  constexpr uint32_t kWidth = 83;  // every width of strip
+  Floats state(size_t{kWidth} * kWidth), history(kWidth), out(kWidth), last_input(kWidth);
+  std::vector<double> matrix(state.size()), expected(kWidth);
+  const Floats taps = random_floats(size_t{2} * kWidth);
+  for (int token = 0; token < 3; ++token) {
+    const Floats query = random_floats(kWidth), key = random_floats(kWidth), value = random_floats(kWidth);
+    kernels.delta_step({state.data(), query.data(), key.data(), value.data(), 0.9F, 0.01F, kWidth, out.data()});
+    for (size_t i = 0; i < kWidth; ++i) {
+      double recalled = expected[i] = 0;
+      for (size_t j = 0; j < kWidth; ++j) recalled += (matrix[i * kWidth + j] *= 0.9) * key[j];
+      for (size_t j = 0; j < kWidth; ++j)
+        expected[i] += (matrix[i * kWidth + j] += 0.01 * (value[i] - recalled) * key[j]) * query[j];
+    }
+    expect_close("the delta rule", out, expected);
+
+    out = value;
+    kernels.convolve({out.data(), history.data(), taps.data(), 2, kWidth, kWidth});
+    kernels.multiply_by_silu(out.data(), key.data(), kWidth);
+    kernels.multiply_by_sigmoid(out.data(), query.data(), kWidth);
+    for (size_t i = 0; i < kWidth; ++i) {
+      const double sum = taps[i] * last_input[i] + taps[kWidth + i] * value[i];
+      expected[i] = sum / (1 + std::exp(-sum)) * key[i] / (1 + std::exp(-key[i])) / (1 + std::exp(-query[i]));
+    }
+    expect_close("the convolution and the gates", out, expected);
+    last_input = value;
+  }
+}
+
+void check_halves(const Kernels& kernels) {
+  const Floats values = random_floats(37);
+  std::vector<Half> halves(values.size());
+  kernels.to_halves(values.data(), values.size(), halves.data());
+  for (size_t i = 0; i < values.size(); ++i) {
+    expect_close("f16", {to_float(halves[i])}, {to_float(apr::sdk::to_half(values[i]))});
+  }
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+#ifdef APR_CHECKED_ISA
+  const Kernels& kernels = APR_CHECKED_ISA::kKernels;
+#else
+  const Kernels& kernels = choose_kernels();
+#endif
+  using enum TensorType;
+  for (const TensorType type : {f32, f16, bf16, q8_0, q4_0, q5_0, q5_1, q4_k, q5_k, q6_k}) {
+    for (const uint32_t count : {1, 2, 3, 4, 5, 6, 7, 8, 21}) check_product(kernels, type, count, false);
+    for (const uint32_t count : {1, 4}) check_product(kernels, type, count, true);
+  }
+  check_attention(kernels);
+  check_recurrences(kernels);
+  check_halves(kernels);
+  std::cout << kernels.name << " kernels: " << failures << " failures\n";
+  return failures == 0 && (argc < 2 || std::strcmp(argv[1], kernels.name) == 0) ? 0 : 1;
+}
