@@ -166,7 +166,17 @@ class Examiner {
     SessionConfig config = request_.session;
     config.device_id = device.id;
     config.context_length = context_length;
-    const Plan plan = plugin.plan(view_, config);
+    const bool automatic = request_.speculation == Speculation::automatic;
+    const bool pays = std::ranges::count(plugin.manifest().features, "speculation") != 0;
+    if (request_.speculation == Speculation::on || (automatic && pays)) config.max_tentative = kMaxGuesses;
+    Plan plan = plugin.plan(view_, config);
+    if (automatic && pays && plan.limits.is_recurrent) {
+      config.max_tentative = 0;
+      plan = plugin.plan(view_, config);
+    }
+    for (size_t pool = 0; pool < request_.beside.size(); ++pool) {
+      plan.memory.emplace_back(request_.beside[pool].use).device_id = pool == 0 ? device.id : "";
+    }
     return {plugin, device, config, plan.limits, budgets_for(plan, device, host_, request_.reserve)};
   }
 
@@ -244,6 +254,35 @@ bool cpu_could_run(const gguf::File& file, const Catalog& catalog, const Refusal
   });
 }
 
+// The draft model takes the same checks, within the main model's family, and must fit beside it.
+Admission with_draft(Placement placement, const AdmissionRequest& request, const HostMemory& host) {
+  // Files pad their vocabularies differently, so only the ids that both have are compared.
+  const auto spellings = [](const gguf::File& file) { return file.metadata().strings("tokenizer.ggml.tokens"); };
+  const auto ours = std::ranges::mismatch(spellings(*placement.file), spellings(*request.draft)).in1;
+  const size_t same = ours - spellings(*placement.file).begin();
+  if (same == 0 || same < spellings(*placement.file).size() * 9 / 10) {
+    fail(ErrorKind::invalid_input,
+         "the draft '{}' has another vocabulary than the model; use a smaller model of its family.",
+         request.draft->path().string());
+  }
+  const Sizing& sizing = placement.sizing;
+  const AdmissionRequest beside{
+      .backend = {.family = sizing.plugin.manifest().family, .device = request.backend.device},
+      .session = {.context_length = sizing.config.context_length,
+                  .checkpoint_count = 1,
+                  .threads = sizing.config.threads},
+      .reserve = request.reserve,
+      .beside = sizing.budgets};
+  Admission draft = admit(request.draft, placement.catalog, beside, host);
+  if (Refusal* refusal = std::get_if<Refusal>(&draft)) {
+    refusal->cause = "with the draft model, " + refusal->cause;
+    refusal->advice = "Drop --draft, or use a smaller or another draft model";
+    return draft;
+  }
+  placement.draft = std::make_shared<const Placement>(std::get<Placement>(std::move(draft)));
+  return placement;
+}
+
 }  // namespace
 
 std::optional<DeviceKind> BackendRequest::resolved_kind(const Catalog& catalog) const {
@@ -281,7 +320,7 @@ Admission admit(std::shared_ptr<const gguf::File> file, const Catalog& catalog, 
       placement.parity_check = request.parity_check;
       placement.catalog = catalog;
       if (placement.sizing.device.kind() == DeviceKind::cpu) placement.fallback_reason = gpu_refusal;
-      return placement;
+      return request.draft ? with_draft(std::move(placement), request, host) : std::move(placement);
     }
     if (furthest && attempt.reached <= furthest->reached) continue;
     if (plugin->manifest->device_kind == DeviceKind::gpu) gpu_refusal = std::get<Refusal>(attempt.outcome).cause;

@@ -28,6 +28,16 @@ struct BackendRequest {
 // When an engine compares a GPU with the CPU before it takes requests. See core/parity/first_use.hpp.
 enum class ParityCheck { on_first_use, always, never };
 
+// Whether an engine may guess tokens ahead. See core/engine/speculation.hpp.
+enum class Speculation {
+  off,
+  automatic,  // if the plugin's manifest says that it pays, and the model keeps no state to copy for each guess
+  on,
+};
+
+// With the token before them, the rows of a GPU's decode kernels.
+inline constexpr uint32_t kMaxGuesses = 7;
+
 struct AdmissionRequest {
   BackendRequest backend;
 
@@ -37,6 +47,9 @@ struct AdmissionRequest {
   std::optional<uint64_t> reserve;
   bool find_largest_context = false;  // a capacity refusal finds it in any case
   ParityCheck parity_check = ParityCheck::on_first_use;
+  Speculation speculation = Speculation::off;
+  std::shared_ptr<const gguf::File> draft;  // a model that guesses for this one, on the same device
+  std::vector<Budget> beside;               // of a model that is not loaded yet and will share the memory
 };
 
 // What a session would take on one device.
@@ -81,6 +94,7 @@ class Placement {
   std::optional<std::string> fallback_reason;  // why an installed GPU plugin was passed over for the CPU
   ParityCheck parity_check = ParityCheck::on_first_use;
   Catalog catalog;  // where that check finds a CPU plugin
+  std::shared_ptr<const Placement> draft;
 
  private:
   Placement(std::shared_ptr<const gguf::File> admitted, Sizing chosen)

@@ -21,12 +21,22 @@ struct Engine::Job {
   std::optional<size_t> checkpoint_at;
   Stopwatch stopwatch;
 
-  // Where the plugin writes.
+  GuessBudget guess_budget;
+  std::vector<Token> decode_tokens;  // of the present step: the last one sampled, then the guesses
+
+  // Where the plugin writes, a row for each output.
   std::vector<float> logits;
   std::vector<Token> top_ids;
-  float log_sum_exp = 0;
+  std::vector<float> log_sum_exps;
 
   bool decoding() const { return !completion.tokens.empty(); }
+
+  Logits row(size_t index) const {
+    const size_t width = logits.size() / log_sum_exps.size();
+    return {std::span(logits).subspan(index * width, width),
+            top_ids.empty() ? std::span<const Token>() : std::span(top_ids).subspan(index * width, width),
+            log_sum_exps[index]};
+  }
 };
 
 std::string_view name_of(FinishReason reason) {
@@ -56,7 +66,7 @@ void check_prompt(std::span<const Token> prompt, const Placement& placement) {
 Engine::Engine(Placement placement, Progress progress)
     : placement_(std::move(placement)),
       first_use_(placement_),
-      session_(placement_.sizing.plugin, *placement_.file, placement_.sizing.config, std::move(progress)),
+      session_(placement_.sizing.plugin, *placement_.file, placement_.sizing.config, progress),
       cache_(session_, placement_.sizing.config) {
   const std::string& plugin = placement_.sizing.plugin.manifest().id;
   Inventory in_use = session_.info();
@@ -73,6 +83,7 @@ Engine::Engine(Placement placement, Progress progress)
               .reason = placement_.fallback_reason,
               .parity = first_use_.finish(placement_, session_)};
   memory_ = std::move(in_use.memory);
+  if (placement_.draft) draft_.emplace(*placement_.draft, std::move(progress));
 }
 
 Engine::~Engine() = default;
@@ -127,8 +138,9 @@ apr_run Engine::next_run(Job& job, uint32_t room) {
   const size_t held = cache_.tokens(*job.sequence).size();
   apr_run run{.sequence = *job.sequence};
   if (job.decoding()) {
-    run.tokens = &job.completion.tokens.back();
-    run.token_count = run.output_rows = 1;
+    run.tokens = job.decode_tokens.data();
+    run.token_count = run.output_rows = job.decode_tokens.size();
+    run.tentative_count = run.token_count - 1;
   } else {
     if (job.checkpoint_at == held) cache_.checkpoint(*job.sequence);
     const size_t end = job.checkpoint_at > held ? *job.checkpoint_at : request.prompt.size();
@@ -140,17 +152,30 @@ apr_run Engine::next_run(Job& job, uint32_t room) {
   if (run.output_rows == 0) return run;
 
   uint32_t top_k = request.on_prompt_logits ? 0 : job.sampler.logits_needed();
+  job.log_sum_exps.resize(run.output_rows);
   if (top_k != 0 && request.on_logprobs) {
     top_k = std::max(top_k, request.top_logprobs);
-    run.log_sum_exp = &job.log_sum_exp;
+    run.log_sum_exp = job.log_sum_exps.data();
   }
   run.top_k = top_k <= placement_.sizing.limits.max_top_k ? top_k : 0;
   run.output = run.top_k != 0 ? APR_OUTPUT_TOP_K : APR_OUTPUT_LOGITS;
-  job.top_ids.resize(run.top_k);
-  job.logits.resize(run.top_k != 0 ? run.top_k : size_t{run.output_rows} * vocabulary_size());
+  job.top_ids.resize(size_t{run.output_rows} * run.top_k);
+  job.logits.resize(size_t{run.output_rows} * (run.top_k != 0 ? run.top_k : vocabulary_size()));
   run.top_ids = job.top_ids.data();
   run.logits = job.logits.data();
   return run;
+}
+
+void Engine::guess_ahead(Job& job) {
+  const std::span<const Token> held = cache_.tokens(*job.sequence);
+  const size_t wanted = job.request.max_tokens - job.completion.tokens.size() - 1;
+  const auto count = static_cast<uint32_t>(std::min<size_t>(
+      {job.guess_budget.take(), placement_.sizing.config.max_tentative, wanted, context_length() - held.size() - 1}));
+  if (count == 0) return;
+  std::vector<Token> history(held.begin(), held.end());
+  history.push_back(job.completion.tokens.back());
+  std::ranges::copy(draft_ ? draft_->guess(history, count, vocabulary_size()) : guess_from_history(history, count),
+                    std::back_inserter(job.decode_tokens));
 }
 
 void Engine::step() {
@@ -159,6 +184,9 @@ void Engine::step() {
   std::vector<apr_run> runs;
   for (const auto& job : jobs_) {
     if (!job->decoding()) continue;
+    job->decode_tokens = {job->completion.tokens.back()};
+    if (jobs_.size() == 1)
+      guess_ahead(*job);  // with more, other requests are the better use of a pass over the weights
     running.push_back(job.get());
     runs.push_back(next_run(*job, 1));
   }
@@ -176,25 +204,46 @@ void Engine::step() {
   ++load_.steps;
   load_.runs += runs.size();
   for (size_t i = 0; i < runs.size(); ++i) {
-    if (const std::optional<FinishReason> reason = absorb(*running[i], runs[i])) finish(*running[i], *reason);
+    Job& job = *running[i];
+    const std::optional<FinishReason> reason =
+        job.decoding() ? absorb_decode(job, runs[i]) : absorb_prefill(job, runs[i]);
+    if (reason) finish(job, *reason);
   }
 }
 
-// Takes in the result of a job's run. Returns a reason if the job is over.
-std::optional<FinishReason> Engine::absorb(Job& job, const apr_run& run) {
+// These three take in the result of a job's run, and return a reason if the job is over.
+std::optional<FinishReason> Engine::absorb_prefill(Job& job, const apr_run& run) {
+  const Request& request = job.request;
+  cache_.append(run.sequence, {run.tokens, run.token_count});
+  for (size_t row = 0; request.on_prompt_logits && row < run.output_rows; ++row)
+    request.on_prompt_logits(job.row(row).values);
+  if (cache_.tokens(run.sequence).size() < request.prompt.size()) return std::nullopt;
+  return request.max_tokens == 0 ? FinishReason::max_tokens : sample(job, run.output_rows - 1);
+}
+
+std::optional<FinishReason> Engine::absorb_decode(Job& job, const apr_run& run) {
+  std::optional<FinishReason> reason;
+  uint32_t kept = 0;
+  do {
+    cache_.append(run.sequence, {run.tokens + kept, 1});
+    reason = sample(job, kept++);
+  } while (!reason && kept < run.token_count && run.tokens[kept] == job.completion.tokens.back());
+
+  if (run.tentative_count != 0) job.guess_budget.record(run.tentative_count, kept - 1);
+  job.completion.guessed_tokens += run.tentative_count;
+  job.completion.guessed_right += kept - 1;
+  const auto length = static_cast<uint32_t>(cache_.tokens(run.sequence).size());
+  if (kept < run.token_count && session_.truncate(run.sequence, length) != length) {
+    fail(ErrorKind::inference_failed, "the plugin could not take back a tentative token; use --speculate off.");
+  }
+  return reason;
+}
+
+std::optional<FinishReason> Engine::sample(Job& job, size_t row) {
   const Request& request = job.request;
   Completion& completion = job.completion;
-  cache_.append(run.sequence, {run.tokens, run.token_count});
-  const std::span<const Token> held = cache_.tokens(run.sequence);
-
-  std::span<const float> row = job.logits;
-  for (size_t i = 0; request.on_prompt_logits && !job.decoding() && i < run.output_rows; ++i) {
-    request.on_prompt_logits(row = std::span(job.logits).subspan(i * vocabulary_size(), vocabulary_size()));
-  }
-  if (held.size() < request.prompt.size()) return std::nullopt;
-  if (request.max_tokens == 0) return FinishReason::max_tokens;
-
-  const Logits logits{row, job.top_ids, job.log_sum_exp};
+  const std::span<const Token> held = cache_.tokens(*job.sequence);
+  const Logits logits = job.row(row);
   Token token = 0;
   try {
     token = job.sampler.sample(logits, held);

@@ -12,6 +12,7 @@
 #include "core/engine/prefix_cache.hpp"
 #include "core/engine/receipt.hpp"
 #include "core/engine/sampler.hpp"
+#include "core/engine/speculation.hpp"
 #include "core/parity/first_use.hpp"
 
 namespace apr {
@@ -39,7 +40,9 @@ struct Completion {
   size_t cached_tokens = 0;  // of the prompt, not computed again
   double prefill_ms = 0;     // from the request's first step to its first token
   double decode_ms = 0;      // from then on
-  size_t decode_steps = 0;
+  size_t decode_steps = 0;   // tokens sampled after the first
+  size_t guessed_tokens = 0;
+  size_t guessed_right = 0;
   std::optional<Error> error;
 
   std::optional<double> decode_tokens_per_second() const;
@@ -116,13 +119,17 @@ class Engine {
 
   void start_waiting_jobs();
   apr_run next_run(Job& job, uint32_t room);
-  std::optional<FinishReason> absorb(Job& job, const apr_run& run);
+  void guess_ahead(Job& job);
+  std::optional<FinishReason> absorb_prefill(Job& job, const apr_run& run);
+  std::optional<FinishReason> absorb_decode(Job& job, const apr_run& run);
+  std::optional<FinishReason> sample(Job& job, size_t row);
   void finish(Job& job, FinishReason reason);
 
   Placement placement_;
   parity::FirstUseCheck first_use_;  // before the session, so that the CPU side is over when the device loads
   Session session_;
   PrefixCache cache_;
+  std::optional<DraftModel> draft_;
   Receipt receipt_;
   std::vector<MemoryUse> memory_;
   std::list<std::unique_ptr<Job>> jobs_;  // in order of arrival

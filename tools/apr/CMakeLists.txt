@@ -12,7 +12,7 @@ add_executable(apr
   answer_printer.cpp chat_input.cpp line_editor.cpp
   ${version_file}
   # The verbs
-  bench.cpp
+  bench.cpp bench_probes.cpp
   chat.cpp
   convert.cpp
   devices.cpp

@@ -9,6 +9,7 @@
 #include "core/base/stopwatch.hpp"
 #include "core/base/units.hpp"
 #include "core/engine/engine.hpp"
+#include "tools/apr/bench_probes.hpp"
 #include "tools/apr/model_options.hpp"
 #include "tools/apr/progress_bar.hpp"
 #include "tools/apr/prompt_exit.hpp"
@@ -41,15 +42,30 @@ std::vector<Token> random_prompt(uint32_t count, uint32_t vocabulary_size, uint6
 }
 
 // With no ends_generation and no reuse, every iteration does the same work.
-void run_iteration(Engine& engine, const std::vector<Token>& prompt, uint32_t max_tokens, Samples& samples) {
+struct Workload {
+  std::vector<Token> tokens;  // `depth` of context, then the prompt
+  uint32_t depth;
+  uint32_t max_tokens;
+
+  // Leaves the engine holding the context and none of the prompt.
+  Request prepare(Engine& engine) const {
+    if (depth == 0) return {.prompt = tokens, .max_tokens = max_tokens, .reuse_prefix = false};
+    std::vector<Token> context(tokens.begin(), tokens.begin() + depth);
+    context.push_back(tokens[depth] == 0 ? 1 : 0);
+    engine.generate({.prompt = std::move(context)}, interrupted);
+    return {.prompt = tokens, .max_tokens = max_tokens, .stable_tokens = depth};
+  }
+};
+
+void run_iteration(Engine& engine, const Workload& workload, Samples& samples) {
   std::optional<Stopwatch> since_token;
-  const auto time_token = [&](Token) {
+  Request request = workload.prepare(engine);
+  request.on_token = [&](Token) {
     if (since_token) samples.token_ms.push_back(since_token->milliseconds());
     since_token.emplace();
     return true;
   };
-  const Completion completion = engine.generate(
-      {.prompt = prompt, .max_tokens = max_tokens, .reuse_prefix = false, .on_token = time_token}, interrupted);
+  const Completion completion = engine.generate(std::move(request), interrupted);
   throw_if_interrupted();
   samples.total_ms.push_back(completion.prefill_ms + completion.decode_ms);
   samples.first_token_ms.push_back(completion.prefill_ms);
@@ -95,6 +111,31 @@ std::optional<uint64_t> device_memory_in_use(const Sizing& sizing) {
   return std::nullopt;
 }
 
+// A GPU's memory cannot be measured from here, so there the figures stay null.
+void report_roofline(Call& call, const Sizing& sizing, const Workload& workload, const Samples& samples) {
+  const std::optional<double> rate = percentile(samples.decode_rates, 50);
+  if (!rate || sizing.device.kind() != DeviceKind::cpu) return;
+  const uint64_t mean_position = workload.tokens.size() + workload.max_tokens / 2;
+  const double used = *rate * static_cast<double>(sizing.limits.weight_bytes_per_token +
+                                                  mean_position * sizing.limits.kv_bytes_per_token);
+  const double limit = measure_read_bandwidth(sizing.config.threads);
+  const double share = std::min(1.0, used / limit);  // a model that fits the caches can beat memory
+  call.document().update({{"bandwidth_share", share}, {"decode_bytes_per_sec", used}, {"read_bytes_per_sec", limit}});
+  call.print(fmt::format("\nDecoding reads {:.1f} GB/s, {:.0f}% of the {:.1f} GB/s measured here.\n", used / 1e9,
+                         100 * share, limit / 1e9));
+}
+
+void report_profile(Call& call, const Profile& profile) {
+  std::vector<Row> rows = {{"Block", "Prefill, ms a token", "Decode, ms a token"}};
+  for (size_t i = 0; i < Profile::kBlocks.size(); ++i) {
+    call.document()["profile"].push_back(
+        {{"block", Profile::kBlocks[i]}, {"prefill_ms", profile.prefill[i]}, {"decode_ms", profile.decode[i]}});
+    rows.push_back(
+        {Profile::kBlocks[i], fmt::format("{:.3f}", profile.prefill[i]), fmt::format("{:.3f}", profile.decode[i])});
+  }
+  call.print("\n" + format_table(rows, " >>"));
+}
+
 void bench(Call& call) {
   const Arguments& args = call.args;
   call.document()["model"] = args.operands()[0];
@@ -105,8 +146,10 @@ void bench(Call& call) {
   const uint32_t max_tokens = *args.number<uint32_t>("max-tokens", 1, kMaxContextLength);
   const uint32_t random_tokens = *args.number<uint32_t>("prompt-tokens", 1, kMaxContextLength);
   const uint64_t seed = *args.number<uint64_t>("seed");
-  if (!args.has("context-length") && random_tokens + max_tokens > kDefaultContextLength) {
-    admission.session.context_length = random_tokens + max_tokens;
+  const uint32_t depth = *args.number<uint32_t>("depth", 0, kMaxContextLength);
+  if (depth != 0) admission.session.checkpoint_count = 1;
+  if (!args.has("context-length") && depth + random_tokens + max_tokens > kDefaultContextLength) {
+    admission.session.context_length = depth + random_tokens + max_tokens;
   }
 
   const Catalog catalog = discover_plugins(call);
@@ -116,12 +159,15 @@ void bench(Call& call) {
                                               .encode(*args.text("prompt"), {.add_bos = true})
                                         : random_prompt(random_tokens, placement.sizing.limits.vocabulary_size, seed);
   check_prompt(prompt, placement);
+  Workload workload{random_prompt(depth, placement.sizing.limits.vocabulary_size, seed + 1), depth, max_tokens};
+  workload.tokens.insert(workload.tokens.end(), prompt.begin(), prompt.end());
   const uint32_t context = placement.sizing.config.context_length;
-  if (prompt.size() + max_tokens - 1 > context) {
+  if (workload.tokens.size() + max_tokens - 1 > context) {
     fail(ErrorKind::invalid_input, "{} prompt tokens and {} more exceed the context of {}; raise --context-length.",
-         prompt.size(), max_tokens, context);
+         workload.tokens.size(), max_tokens, context);
   }
-  call.document().update({{"prompt_tokens", prompt.size()}, {"max_tokens", max_tokens}, {"context_length", context}});
+  call.document().update(
+      {{"prompt_tokens", prompt.size()}, {"depth", depth}, {"max_tokens", max_tokens}, {"context_length", context}});
 
   const Stopwatch loading;
   Engine engine(std::move(placement), progress_bar());
@@ -130,51 +176,64 @@ void bench(Call& call) {
   Samples samples;
   {
     const PromptExit prompt_exit(call);
-    for (uint32_t i = 0; i < warmup; ++i) run_iteration(engine, prompt, max_tokens, samples);
+    for (uint32_t i = 0; i < warmup; ++i) run_iteration(engine, workload, samples);
     samples = {};
-    for (uint32_t i = 0; i < iterations; ++i) run_iteration(engine, prompt, max_tokens, samples);
+    for (uint32_t i = 0; i < iterations; ++i) run_iteration(engine, workload, samples);
   }
   call.document()["device_memory_bytes"] = or_null(device_memory_in_use(engine.placement().sizing));
   report(call, samples, prompt.size());
+  if (args.has("roofline")) report_roofline(call, engine.placement().sizing, workload, samples);
+  if (args.has("profile")) report_profile(call, Profile::measure(engine, workload.prepare(engine)));
+  throw_if_interrupted();
 }
 
 }  // namespace
 
 Verb bench_verb() {
-  return {.name = "bench",
-          .operands = "MODEL",
-          .summary = "Measure prefill and decode speed",
-          .example = "apr bench model.gguf --prompt-tokens 512 --max-tokens 128",
-          .groups = {{"Workload",
-                      {{"warmup", "N", "Iterations to run first and not count", "3"},
-                       {"iterations", "N", "Iterations to take the median of", "5"},
-                       {"max-tokens,n", "N", "Tokens to generate; end-of-text is ignored", "32"},
-                       {"prompt,p", "TEXT", "The prompt, without the chat template"},
-                       {"prompt-tokens", "N", "A prompt of this many random ids", "32"},
-                       {"seed", "N", "For the random ids", "0"},
-                       {"fast", "", "Accepted for older scripts; there is only the fast path"}}},
-                     backend_options()},
-          .fields = {"model",
-                     "backend",
-                     "tok_per_sec",
-                     "prefill_tok_per_sec",
-                     "p50_latency_ms",
-                     "p95_latency_ms",
-                     "p99_latency_ms",
-                     "time_to_first_token_ms",
-                     "iterations",
-                     "samples_ms",
-                     "peak_memory_bytes",
-                     "device_memory_bytes",
-                     "load_ms",
-                     "prompt_tokens",
-                     "max_tokens",
-                     "context_length",
-                     "tokens_per_second",
-                     "latency_p50_ms",
-                     "latency_p95_ms",
-                     "latency_p99_ms"},
-          .run = bench};
+  return {
+      .name = "bench",
+      .operands = "MODEL",
+      .summary = "Measure prefill and decode speed",
+      .example = "apr bench model.gguf --prompt-tokens 512 --max-tokens 128",
+      .groups = {{"Workload",
+                  {{"warmup", "N", "Iterations to run first and not count", "3"},
+                   {"iterations", "N", "Iterations to take the median of", "5"},
+                   {"max-tokens,n", "N", "Tokens to generate; end-of-text is ignored", "32"},
+                   {"prompt,p", "TEXT", "The prompt, without the chat template"},
+                   {"prompt-tokens", "N", "A prompt of this many random ids", "32"},
+                   {"depth", "N", "Random tokens of context before the prompt, which are not timed", "0"},
+                   {"seed", "N", "For the random ids", "0"},
+                   {"roofline", "", "Also measure the read bandwidth of host memory, and the share that decoding uses"},
+                   {"profile", "", "Also time each kind of block"},
+                   {"fast", "", "Accepted for older scripts; there is only the fast path"}}},
+                 speculation_options("off"),
+                 backend_options()},
+      .fields = {"model",
+                 "backend",
+                 "tok_per_sec",
+                 "prefill_tok_per_sec",
+                 "p50_latency_ms",
+                 "p95_latency_ms",
+                 "p99_latency_ms",
+                 "time_to_first_token_ms",
+                 "iterations",
+                 "samples_ms",
+                 "peak_memory_bytes",
+                 "device_memory_bytes",
+                 "bandwidth_share",
+                 "decode_bytes_per_sec",
+                 "read_bytes_per_sec",
+                 "profile",
+                 "depth",
+                 "load_ms",
+                 "prompt_tokens",
+                 "max_tokens",
+                 "context_length",
+                 "tokens_per_second",
+                 "latency_p50_ms",
+                 "latency_p95_ms",
+                 "latency_p99_ms"},
+      .run = bench};
 }
 
 }  // namespace apr::cli

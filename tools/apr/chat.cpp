@@ -216,6 +216,7 @@ Verb chat_verb() {
                        {"max-tokens,n", "N", "The longest answer", "512"},
                        {"no-history", "", "Do not keep what you type in a file for later chats"}}},
                      sampling_options("0.7", "0.9"),
+                     speculation_options(),
                      backend_options()},
           .fields = {"model", "turns", "context_length", "seed", "backend"},
           .run = chat};

@@ -8,6 +8,25 @@
 
 namespace apr::cli {
 
+namespace {
+
+std::shared_ptr<const gguf::File> open_model(const Arguments& args, std::string_view model) {
+  const SourceOptions options{.offline = args.has("offline"), .progress = progress_bar()};
+  return std::make_shared<const gguf::File>(resolve_model(model, options));
+}
+
+Speculation read_speculation(const Arguments& args) {
+  const std::optional<std::string> choice = args.choice("speculate", {"auto", "on", "off"});
+  if (args.has("draft") && args.has("speculate") && choice == "off") {
+    fail(ErrorKind::usage, "--draft contradicts --speculate off; drop one.");
+  }
+  return args.has("draft") || choice == "on" ? Speculation::on
+         : choice == "auto"                  ? Speculation::automatic
+                                             : Speculation::off;
+}
+
+}  // namespace
+
 OptionGroup backend_options(Option context) {
   return {"Where it runs",
           {{"gpu", "", "Run on a GPU or refuse"},
@@ -20,6 +39,13 @@ OptionGroup backend_options(Option context) {
            {"threads", "N", "CPU threads (default: the cores that this process may use)"},
            {"reserve", "SIZE", "Memory to leave free (default 1%, from 32 to 512 MiB)"},
            {"no-parity-check", "", "Do not compare a GPU with the CPU before its first use"}}};
+}
+
+OptionGroup speculation_options(std::string_view fallback) {
+  return {
+      "Speculation",
+      {{"speculate", "auto|on|off", "Guess that the text will repeat itself; auto leaves out hybrid models", fallback},
+       {"draft", "MODEL", "Guess with a smaller model of the same family instead"}}};
 }
 
 OptionGroup sampling_options(std::string_view temperature, std::string_view top_p) {
@@ -58,7 +84,9 @@ AdmissionRequest read_backend_options(Call& call) {
           .session = {.context_length = contexts.empty() ? args.number("context-length").value_or(0) : contexts.back(),
                       .threads = args.number<uint32_t>("threads", 1, 1024).value_or(0)},
           .reserve = args.bytes("reserve"),
-          .parity_check = args.has("no-parity-check") ? ParityCheck::never : ParityCheck::on_first_use};
+          .parity_check = args.has("no-parity-check") ? ParityCheck::never : ParityCheck::on_first_use,
+          .speculation = read_speculation(args),
+          .draft = args.has("draft") ? open_model(args, *args.text("draft")) : nullptr};
 }
 
 SamplingOptions read_sampling_options(const Arguments& args) {
@@ -73,10 +101,7 @@ SamplingOptions read_sampling_options(const Arguments& args) {
 
 Catalog discover_plugins(const Call& call) { return Catalog::discover(call.args.all("plugin-dir")); }
 
-std::shared_ptr<const gguf::File> open_model(Call& call) {
-  const SourceOptions options{.offline = call.args.has("offline"), .progress = progress_bar()};
-  return std::make_shared<const gguf::File>(resolve_model(call.args.operands()[0], options));
-}
+std::shared_ptr<const gguf::File> open_model(Call& call) { return open_model(call.args, call.args.operands()[0]); }
 
 Placement accept(Call& call, Admission admission) {
   if (const Refusal* refusal = std::get_if<Refusal>(&admission)) {

@@ -13,9 +13,11 @@ namespace apr::cli {
 OptionGroup backend_options(Option context = {
                                 "context-length", "N",
                                 "Tokens that a sequence can hold (default 4096, or the model's if less)"});
+OptionGroup speculation_options(std::string_view fallback = "auto");
 OptionGroup sampling_options(std::string_view temperature, std::string_view top_p);
 
-// Also notes the request in the receipt, so that an early failure reports it.
+// Reads the speculation options too, if the verb has them. Also notes the request in the receipt, so that an early
+// failure reports it.
 AdmissionRequest read_backend_options(Call& call);
 
 // With no --seed, the seed is random.

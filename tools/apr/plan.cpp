@@ -10,7 +10,9 @@ namespace {
 
 // Null if admission did not get as far as a plan.
 const Sizing* sizing_of(const Admission& admission) {
-  if (const auto* placement = std::get_if<Placement>(&admission)) return &placement->sizing;
+  // A draft model's sizing includes that of the model it is beside.
+  if (const auto* placement = std::get_if<Placement>(&admission))
+    return placement->draft ? &placement->draft->sizing : &placement->sizing;
   const std::optional<Sizing>& refused = std::get<Refusal>(admission).sizing;
   return refused ? &*refused : nullptr;
 }
@@ -123,6 +125,7 @@ Verb plan_verb() {
           .groups = {{"What to plan for",
                       {{"parallel", "N", "Conversations held at once, each with its checkpoints (default: one run)"},
                        {"seq-len", "N[,N...]", "The same as --context-length"}}},
+                     speculation_options(),
                      backend_options(
                          {"context-length", "N[,N...]", "Context lengths (default 4096, or the model's if less)"})},
           .fields = {"model", "backend", "plans", "largest_context", "parity_check"},

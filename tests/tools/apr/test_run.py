@@ -163,10 +163,20 @@ def test_a_full_disk_is_an_error(apr, tiny):
 @pytest.mark.parametrize("architecture", ["qwen2", "qwen3moe", "qwen35"])
 def test_bench_reports_every_figure(apr, tiny, architecture):
     result = apr("bench", tiny(architecture), "--fast", "--warmup", 1, "--iterations", 3, "--json").json
-    assert None not in result.values()
+    assert all(result[field] > 0 for field in ("prefill_tok_per_sec", "time_to_first_token_ms", "peak_memory_bytes"))
+    assert result["bandwidth_share"] is None
     assert (result["iterations"], len(result["samples_ms"]), result["backend"]["ran"]) == (3, 3, "cpu")
     assert result["tokens_per_second"] == result["tok_per_sec"] > 0
     assert result["latency_p50_ms"] == result["p50_latency_ms"] <= result["p95_latency_ms"] <= result["p99_latency_ms"]
+
+
+def test_bench_measures_at_a_depth_and_against_the_roofline(apr, tiny):
+    flags = ("--depth", 200, "--roofline", "--profile", "--warmup", 0, "--iterations", 2, "--json")
+    result = apr("bench", tiny("qwen35"), *flags).json
+    assert (result["depth"], result["prompt_tokens"]) == (200, 32)
+    assert 0 < result["bandwidth_share"] <= 1
+    assert [row["block"] for row in result["profile"]] == ["embedding", "mixer", "feed_forward", "head"]
+    assert all(row["prefill_ms"] > 0 and row["decode_ms"] > 0 for row in result["profile"])
 
 
 def test_bench_ignores_the_end_of_text_and_says_null_for_what_it_did_not_measure(apr, saying):

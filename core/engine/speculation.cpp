@@ -1,0 +1,84 @@
+#include "core/engine/speculation.hpp"
+
+#include <algorithm>
+
+namespace apr {
+namespace {
+
+constexpr size_t kShortestRepeat = 3;
+constexpr size_t kLongEnoughRepeat = 32;  // ends the search, which keeps it linear
+constexpr uint32_t kLongestPause = 64;
+
+}  // namespace
+
+std::vector<Token> guess_from_history(std::span<const Token> history, uint32_t count) {
+  size_t best_length = 0;
+  size_t best_end = 0;
+  for (size_t end = history.size(); end-- > 1 && best_length < kLongEnoughRepeat;) {
+    size_t length = 0;
+    while (length < std::min(end, kLongEnoughRepeat) &&
+           history[end - 1 - length] == history[history.size() - 1 - length])
+      ++length;
+    if (length <= best_length) continue;
+    best_length = length;
+    best_end = end;
+  }
+  std::vector<Token> guesses;
+  // Past the end of the history, the repeat goes on into the guesses themselves.
+  for (size_t at = best_end; best_length >= kShortestRepeat && guesses.size() < count; ++at) {
+    guesses.push_back(at < history.size() ? history[at] : guesses[at - history.size()]);
+  }
+  return guesses;
+}
+
+DraftModel::DraftModel(const Placement& placement, Progress progress)
+    : sizing_(placement.sizing),
+      session_(sizing_.plugin, *placement.file, sizing_.config, std::move(progress)),
+      cache_(session_, sizing_.config),
+      logits_(sizing_.limits.vocabulary_size) {}
+
+std::vector<Token> DraftModel::guess(std::span<const Token> history, uint32_t count, uint32_t vocabulary_size) {
+  std::vector<Token> guesses;
+  if (std::ranges::max(history) >= static_cast<Token>(logits_.size()))
+    return guesses;  // a padding id of the main model
+
+  cache_.release(cache_.acquire(history.first(history.size() - 1), 0));
+  Token next = feed(history.subspan(cache_.tokens(0).size()));
+  cache_.checkpoint(0);  // the next history will start with this one, but may go on without the guesses
+  while (next < static_cast<Token>(vocabulary_size)) {
+    guesses.push_back(next);
+    if (guesses.size() == count) break;
+    next = feed({&guesses.back(), 1});
+  }
+  return guesses;
+}
+
+// Returns the likeliest token after these.
+Token DraftModel::feed(std::span<const Token> tokens) {
+  const bool has_top_k = sizing_.limits.max_top_k > 0;
+  Token best = 0;
+  apr_run run{.tokens = tokens.data(),
+              .token_count = static_cast<uint32_t>(tokens.size()),
+              .output = has_top_k ? uint32_t{APR_OUTPUT_TOP_K} : uint32_t{APR_OUTPUT_LOGITS},
+              .output_rows = 1,
+              .top_k = 1,
+              .logits = logits_.data(),
+              .top_ids = &best};
+  session_.step({&run, 1});
+  cache_.append(0, tokens);
+  return has_top_k ? best : static_cast<Token>(std::ranges::max_element(logits_) - logits_.begin());
+}
+
+uint32_t GuessBudget::take() {
+  if (pause_ == 0) return count_;
+  --pause_;
+  return 0;
+}
+
+void GuessBudget::record(uint32_t guessed, uint32_t right) {
+  count_ = right == guessed ? std::min(kMaxGuesses, 2 * count_ + 1) : std::max(1U, right);
+  pause_ = right == 0 ? next_pause_ : 0;
+  next_pause_ = right == 0 ? std::min(kLongestPause, 2 * next_pause_ + 1) : 0;
+}
+
+}  // namespace apr
