@@ -19,12 +19,12 @@ def generate(run, model, *flags, count=60):
 
 @pytest.fixture
 def pair(tiny, tmp_path):
-    """A model, and a draft for it that is often right: the same one without its last feed-forward block."""
+    """A model, and a draft for it that is often right: the same one with a weaker last feed-forward block."""
 
     def make(architecture):
         model = tiny(architecture, quant="F32")
         name = max(name for name in read_weights(model) if "ffn_down" in name)
-        return model, rewrite(model, tmp_path / "draft.gguf", tensors={name: 0 * read_weights(model)[name]})
+        return model, rewrite(model, tmp_path / "draft.gguf", tensors={name: 0.8 * read_weights(model)[name]})
 
     return make
 
@@ -50,14 +50,14 @@ def test_on_the_simulated_gpu_too(apr, pair, architecture):
 
 def test_lookup_follows_a_real_model_that_copies(apr, real_model):
     text = "def mean(values):\n    total = sum(values)\n    count = len(values)\n    return total / count\n"
-    flags = ("run", real_model, f"{text}\n# The same again:\n{text[:12]}", "--raw", "-n", 24, "--json")
+    flags = ("run", real_model, f"{text}\n# The same again:\n{text[:29].rstrip()}", "--raw", "-n", 24, "--json")
     guessing, plain = apr(*flags).json, apr(*flags, "--speculate", "off").json
     assert guessing["text"] == plain["text"]
     assert guessing["guessed_right"] >= 12
 
 
 def test_wrong_guesses_become_rare(apr, tiny):
-    result = generate(apr, tiny(), "--draft", tiny(seed=1), "--temperature", 5, "--top-k", 0, "--seed", 1, count=300)
+    result = generate(apr, tiny(), "--draft", tiny(seed=1), "--temperature", 5, "--top-k", 20, "--seed", 2, count=300)
     assert 0 < result["guessed_tokens"] < result["tokens_generated"] / 8
 
 

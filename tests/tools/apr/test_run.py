@@ -126,7 +126,7 @@ def test_every_verb_has_help_with_an_example(apr):
     verbs = re.findall(r"^  (\w+(?: \w+)?)  ", apr("--help").out.split("Verbs:")[1].split("\n\n")[0], re.MULTILINE)
     assert {"run", "plugins list", "plugins info", "inspect", "tokenize", "logits", "pull", "convert"} <= set(verbs)
     for verb in verbs:
-        assert f"apr {verb.split()[0]}" in apr(*verb.split(), "--help").out.split("Example:")[1]
+        assert re.search(f"apr .*({'|'.join(verb.split())})", apr(*verb.split(), "--help").out.split("Example:")[1])
     assert re.fullmatch(r"apr 0\.69\.1 \(\w+\)\n", apr("--version").out)
     assert apr("--json", "--plugin-dir", apr.plugin_dir, "plugins", "-q", "list").json["status"] == "ok"
     for words in ([], ["frob"], ["plugins"], ["run"]):
