@@ -9,18 +9,12 @@ import pytest
 from support.chats import CONVERSATIONS, says
 from support.models import read_metadata
 from support.runner import ROOT
-from support.scripted import scripted
 from support.terminal import Terminal
 
 # Opens a think block for each answer, and leaves it out of earlier turns.
 THINKING = (ROOT / "tests/core/jinja/tools.jinja").read_text()
 PROMPT = ">>> "
 CTRL_A, CTRL_C, CTRL_D, UP, LEFT, BACKSPACE, ALT_ENTER = "\x01", "\x03", "\x04", "\x1b[A", "\x1b[D", "\x7f", "\x1b\r"
-
-
-@pytest.fixture
-def saying(tiny, tmp_path):
-    return lambda *pieces, **options: scripted(tiny(), tmp_path / "scripted.gguf", pieces, **options)
 
 
 @pytest.fixture

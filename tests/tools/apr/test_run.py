@@ -7,15 +7,9 @@ import signal
 import pytest
 
 from support.models import rewrite
-from support.scripted import scripted
 
 FIELDS = """model text tokens tokens_generated prompt_tokens completion_tokens max_tokens finish_reason context_length
 tok_per_sec setup_ms generation_ms inference_time_ms used_gpu apr_version apr_git_sha backend status"""
-
-
-@pytest.fixture
-def saying(tiny, tmp_path):
-    return lambda *pieces, **options: scripted(tiny(quant="F32"), tmp_path / "says.gguf", pieces, **options)
 
 
 def test_the_answer_goes_to_stdout_and_nothing_else_anywhere(apr, saying):
