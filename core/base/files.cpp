@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <pwd.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "core/base/error.hpp"
@@ -110,6 +111,11 @@ AtomicFile::AtomicFile(std::filesystem::path path)
       temporary_(fmt::format("{}.{}.tmp", path_.string(), gettid())),
       file_(open(temporary_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0666)) {
   if (file_.get() < 0) fail_file("create", path_.string());
+  // It takes the owner and permissions of the file that it will replace, as far as the system allows.
+  if (struct stat old{}; stat(path_.c_str(), &old) == 0) {
+    [[maybe_unused]] const int owned = fchown(file_.get(), old.st_uid, old.st_gid);
+    fchmod(file_.get(), old.st_mode & 0777);
+  }
 }
 
 AtomicFile::~AtomicFile() {
