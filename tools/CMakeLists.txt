@@ -1,5 +1,6 @@
 # The executable and the libraries that only it needs.
 
+add_subdirectory(agent)
 add_subdirectory(convert)
 add_subdirectory(server)
 add_subdirectory(qa)

@@ -9,11 +9,12 @@ add_custom_target(apr_version BYPRODUCTS ${version_file} COMMENT "Checking the c
 
 add_executable(apr
   arguments.cpp call.cpp help.cpp main.cpp model_options.cpp progress_bar.cpp prompt_exit.cpp table.cpp verb.cpp
-  answer_printer.cpp chat_input.cpp line_editor.cpp
+  answer_printer.cpp chat_input.cpp code_console.cpp line_editor.cpp terminal_text.cpp
   ${version_file}
   # The verbs
   bench.cpp bench_probes.cpp
   chat.cpp
+  code.cpp
   convert.cpp
   devices.cpp
   inspect.cpp
@@ -27,6 +28,6 @@ add_executable(apr
   serve.cpp
   tokenize.cpp
 )
-target_link_libraries(apr PRIVATE apr_chat apr_convert apr_engine apr_qa apr_server
+target_link_libraries(apr PRIVATE apr_agent apr_chat apr_convert apr_engine apr_qa apr_server
   Boost::program_options PkgConfig::LIBEDIT)
 install(TARGETS apr COMPONENT apr)

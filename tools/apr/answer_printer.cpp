@@ -1,6 +1,5 @@
 #include "tools/apr/answer_printer.hpp"
 
-#include <algorithm>
 #include <utility>
 
 #include <nlohmann/json.hpp>
@@ -8,7 +7,7 @@
 
 #include "core/base/files.hpp"
 #include "core/base/log.hpp"
-#include "core/base/utf8.hpp"
+#include "tools/apr/terminal_text.hpp"
 
 namespace apr::cli {
 namespace {
@@ -16,23 +15,6 @@ namespace {
 void append(AnswerText& to, const AnswerText& more) {
   to.reasoning += more.reasoning;
   to.content += more.content;
-}
-
-// A model's words must not drive the terminal. Files and pipes get them unchanged.
-std::string safe_for(int descriptor, std::string_view text) {
-  if (!isatty(descriptor)) return std::string(text);
-  std::string safe;
-  while (!text.empty()) {
-    const size_t size = text.find_first_of("\n\t");
-    safe += size == 0 ? std::string(1, text[0]) : utf8::printable(text.substr(0, size));
-    text.remove_prefix(std::clamp<size_t>(size, 1, text.size()));
-  }
-  return safe;
-}
-
-void write_dimmed(const std::string& text) {
-  const bool styled = isatty(STDERR_FILENO) && !environment("NO_COLOR") && environment("TERM") != "dumb";
-  write_all(STDERR_FILENO, styled ? "\x1b[2m" + text + "\x1b[0m" : text, "standard error");
 }
 
 }  // namespace
@@ -81,7 +63,7 @@ void AnswerPrinter::show(std::optional<Token> token, const AnswerText& part) {
 
 void AnswerPrinter::show_text(const AnswerText& part) {
   if (!part.reasoning.empty() && log::enabled(log::Level::info)) {
-    write_dimmed(safe_for(STDERR_FILENO, part.reasoning));
+    write_styled(Style::dim, part.reasoning);
     reasoning_shown_ = true;
   }
   if (part.content.empty()) return;

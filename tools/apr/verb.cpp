@@ -18,6 +18,7 @@ std::span<const Verb> all_verbs() {
   static const std::vector<Verb> verbs = {
       run_verb(),           //
       chat_verb(),          //
+      code_verb(),          //
       serve_verb(),         //
       serve_run_verb(),     //
       serve_plan_verb(),    //

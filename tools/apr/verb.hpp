@@ -45,6 +45,7 @@ std::span<const Verb> all_verbs();
 // Each is defined in the file of its name.
 Verb bench_verb();
 Verb chat_verb();
+Verb code_verb();
 Verb convert_verb();
 Verb devices_verb();
 Verb inspect_verb();

@@ -1,0 +1,64 @@
+// What the model can do, and what it may do.
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "core/chat/messages.hpp"
+#include "tools/agent/process.hpp"
+#include "tools/agent/project.hpp"
+#include "tools/agent/user.hpp"
+
+namespace apr::agent {
+
+// What needs no question.
+struct Permissions {
+  bool edits = false;
+  bool all_commands = false;
+  std::set<std::string> commands;  // matched whole
+};
+
+struct ToolResult {
+  enum class Outcome { done, failed, denied };
+
+  Outcome outcome = Outcome::done;  // a command that ran is done, whatever its exit code
+  std::string text;                 // for the model; valid UTF-8
+  std::optional<std::string> diff;  // of an edit that was made
+  std::optional<std::string> command;
+  std::optional<int> exit_code;
+};
+
+std::string_view name_of(ToolResult::Outcome outcome);
+
+class Toolbox {
+ public:
+  Toolbox(Project project, Permissions permissions, Limits limits, User& user);
+
+  // As ChatRequest::tools.
+  static std::vector<std::string> descriptions();
+
+  // A mistake in the call is a result, for the model to mend. Throws only on Ctrl-C.
+  ToolResult run(const ToolCall& call);
+
+ private:
+  struct Tool;
+  static const std::vector<Tool>& tools();
+
+  ToolResult list_files(const JsonNode& arguments);
+  ToolResult read_file(const JsonNode& arguments);
+  ToolResult search(const JsonNode& arguments);
+  ToolResult edit_file(const JsonNode& arguments);
+  ToolResult write_file(const JsonNode& arguments);
+  ToolResult run_command(const JsonNode& arguments);
+
+  ToolResult make(const Edit& edit);
+
+  Project project_;
+  Permissions permissions_;
+  Limits limits_;
+  User& user_;
+};
+
+}  // namespace apr::agent
