@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import re
 import socket
 import subprocess
@@ -122,6 +123,9 @@ class Server(Endpoint):
     @property
     def err(self):
         return self.log.read_text()
+
+    def descriptors(self):
+        return len(os.listdir(f"/proc/{self.process.pid}/fd"))
 
     def wait(self, code=0):
         """Waits for the end, checks the exit code, and returns standard output."""

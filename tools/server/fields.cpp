@@ -106,7 +106,7 @@ std::vector<std::string> read_tools(const JsonNode& tools) {
     if (tool["type"].text_or("function") != "function") tool["type"].fail_expected("\"function\"");
     const JsonNode function = tool["function"];
     if (function["name"].text().empty()) function["name"].fail_expected("a name");
-    function["parameters"]["properties"].members();
+    function["parameters"]["properties"].members();  // throws, naming the key, unless both are objects
     if (function["strict"].flag_or(false)) {
       refuse_field(fmt::format("tools[{}].function.strict", all.size()), "set it to false, and check the arguments");
     }

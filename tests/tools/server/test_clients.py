@@ -127,6 +127,7 @@ def test_ollama_models_and_errors(saying):
     assert refused.value.status_code == 400
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # the client's opinion of /v1/completions
 def test_both_clients_on_a_real_model(apr, serve, real_model):
     expected = apr("run", real_model, QUESTION[0]["content"], "-n", 12, "--threads", 1, "--json").json["text"]
     assert "Paris" in expected

@@ -1,7 +1,9 @@
 """Access, limits, the queue, failures and the process's life."""
 
+import contextlib
 import http.client
 import json
+import resource
 import signal
 import socket
 
@@ -99,6 +101,28 @@ def test_the_idle_limit_spares_a_request_that_waits(saying):
         assert raw_reply(slow).status == 408
         assert silent.recv(1) == b""
     assert read_reply(waiting.getresponse()).json["usage"]["completion_tokens"] == 300
+
+
+@pytest.mark.parametrize(("tokens", "timeout"), [(60_000, 1000), (10_000, 1)], ids=["far behind", "stalled"])
+def test_a_client_that_does_not_read_is_dropped(saying, tokens, timeout):
+    server = saying("x" * tokens, flags=["--idle-timeout", timeout])
+    idle = server.descriptors()
+    connection = server.begin(CHAT, ask(stream=True, logprobs=True, top_logprobs=20))  # over 1 KiB a token
+    response = connection.getresponse()
+    wait_for(lambda: server.descriptors() == idle)
+    with pytest.raises(http.client.IncompleteRead):
+        response.read()
+
+
+def test_connections_are_limited(saying):
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2048), hard))
+    server = saying("Hi")
+    with contextlib.ExitStack() as stack:
+        for _ in range(1000):
+            stack.enter_context(server.socket())
+        assert "1000 connections" in server("/health", status=503).text
+    wait_for(lambda: server("/health", status=None).status == 200)
 
 
 def test_corners_of_http(saying):
