@@ -71,12 +71,14 @@ void serve(Call& call) {
   Engine engine(std::move(placement), progress_bar());
   throw_if_interrupted();
   call.receipt = engine.receipt();
-  const server::ServedModel model{.name = args.text("model-name").value_or(server::default_model_name(*file)),
-                                  .apr_version = std::string(kVersion),
-                                  .engine = engine,
-                                  .tokenizer = tokenizer,
-                                  .chat = std::move(chat),
-                                  .loaded_at = std::time(nullptr)};
+  const server::ServedModel model{
+      .name = args.text("model-name").value_or(server::default_model_name(args.operands()[0], *file)),
+      .apr_version = std::string(kVersion),
+      .engine = engine,
+      .tokenizer = tokenizer,
+      .max_token_bytes = server::longest_token_bytes(tokenizer),
+      .chat = std::move(chat),
+      .loaded_at = std::time(nullptr)};
 
   if (!http.is_loopback() && !options.access.api_key) {
     log::warning("anyone who can reach {} can use this server; set --api-key or APR_API_KEY.", http.url());
@@ -107,7 +109,7 @@ Verb serve_verb() {
           .groups = {{"Server",
                       {{"port,p", "N", "0 takes a free port and says which", "8080"},
                        {"host", "ADDRESS", "The address to listen on", "127.0.0.1"},
-                       {"model-name", "NAME", "The model's name in replies (default: its file's)"},
+                       {"model-name", "NAME", "The model's name in replies (default: the last part of MODEL)"},
                        {"parallel", "N", "Requests that run at once (default 4, or as many as fit)"},
                        {"max-queue", "N", "Requests that may wait; more get 429", "128"},
                        {"drain-delay", "SECONDS", "After SIGTERM, keep the port open this long while not ready", "0"},

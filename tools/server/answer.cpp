@@ -4,6 +4,28 @@
 #include "core/chat/tool_prompt.hpp"
 
 namespace apr::server {
+namespace {
+
+// Tokenizing megabytes takes seconds of a thread that others wait for, so that is skipped if the result is certain.
+void refuse_hopeless_prompt(const Task& task, const ServedModel& model) {
+  constexpr size_t kAlwaysCounted = 512 << 10;
+  const auto* chat = std::get_if<ChatRequest>(&task.input);
+  const auto* text = std::get_if<std::string>(&task.input);
+  size_t bytes = text ? text->size() : 0;
+  if (chat) {
+    for (const ChatMessage& message : chat->messages) bytes += message.role.size() + message.content.size();
+    for (const std::string& tool : chat->tools) bytes += tool.size();
+  }
+  const size_t context = model.engine.context_length();
+  if (bytes <= std::max(kAlwaysCounted, context * model.max_token_bytes)) return;
+  throw ApiError{400, "context_length_exceeded",
+                 fmt::format("the prompt has {} bytes and the context holds {} tokens; shorten it or raise "
+                             "--context-length.",
+                             bytes, context),
+                 chat ? "messages" : "prompt"};
+}
+
+}  // namespace
 
 ApiError unavailable(const Error& reason) {
   return {503, reason.kind() == ErrorKind::interrupted ? "shutting_down" : "backend_failed", reason.what()};
@@ -31,6 +53,7 @@ void Answer::begin(const std::function<Task()>& read_task, EngineThread& engine)
 }
 
 Request Answer::prepare() {
+  refuse_hopeless_prompt(task_, model_);
   Request request{.max_tokens = task_.max_tokens, .sampling = task_.sampling, .reuse_prefix = task_.reuse_prefix};
   if (const auto* chat = std::get_if<ChatRequest>(&task_.input)) {
     if (!model_.chat) {

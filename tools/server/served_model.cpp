@@ -47,9 +47,20 @@ Json ServedModel::describe() const {
           {"parity", engine.receipt().to_json()["parity"]}};
 }
 
-std::string default_model_name(const gguf::File& file) {
-  const std::optional<gguf::ShardName> shard = gguf::ShardName::parse(file.path().filename().string());
-  return shard ? shard->stem : file.path().stem().string();
+std::string default_model_name(std::string_view source, const gguf::File& file) {
+  // A converted model's file has the cache's hash in its name.
+  std::string name = std::filesystem::path(source.substr(0, source.find_last_not_of('/') + 1)).filename();
+  if (name.empty() || name == "." || name == "..") name = file.path().filename();
+  if (const std::optional<gguf::ShardName> shard = gguf::ShardName::parse(name)) return shard->stem;
+  return name.ends_with(".gguf") ? name.substr(0, name.rfind('.')) : name;
+}
+
+size_t longest_token_bytes(const Tokenizer& tokenizer) {
+  size_t longest = 0;
+  for (size_t token = 0; token < tokenizer.size(); ++token) {
+    longest = std::max(longest, tokenizer.spelling(static_cast<Token>(token)).size());
+  }
+  return longest;
 }
 
 }  // namespace apr::server

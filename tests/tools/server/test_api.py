@@ -5,6 +5,7 @@ import json
 import pytest
 
 from support.chats import CONVERSATIONS, TOOLS, says
+from support.models import rewrite
 from support.runner import ROOT
 from support.server import CHAT, ENDLESS, ask
 
@@ -178,8 +179,17 @@ def test_the_context_is_never_cut_silently(saying):
     assert error["code"] == "context_length_exceeded"
     assert "33 tokens" in error["message"]
     assert "holds 32" in error["message"]
+    for path, body in [(CHAT, ask("a" * 7_999_996)), ("/v1/completions", {"prompt": "a" * 8_000_000})]:
+        assert "8000000 bytes and the context holds 32" in server(path, body, status=400).text
     full = server("/v1/completions", {"prompt": [65] * 30, "max_tokens": 100}).json["choices"][0]
     assert (full["text"], full["finish_reason"]) == ("and", "length")
+
+
+def test_the_name_is_the_one_that_the_user_gave(serve, tiny, tmp_path):
+    (tmp_path / "my-model-1.5b").mkdir()
+    shard = rewrite(tiny(), tmp_path / "my-model-1.5b/split.gguf", shards=2)
+    for source, name in [(tiny(), "tiny-llama"), (shard, "split"), (f"{shard.parent}/", "my-model-1.5b")]:
+        assert serve(source)("/v1/models").json["data"][0]["id"] == name
 
 
 def test_a_model_without_a_template_only_completes(saying):

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from support.chats import says
+from support.cuda import SIMULATOR, Gpu
 from support.logits import logits
 from support.models import read_metadata
-from support.runner import BUILD, ROOT
+from support.runner import ROOT
 from support.server import CHAT, ask, read_reply
 
 COMPLETE = "/v1/completions"
@@ -20,10 +21,8 @@ each_kind = pytest.mark.parametrize("architecture", KINDS.values(), ids=KINDS)
 
 @pytest.fixture
 def simulated_gpu(apr):
-    if not (BUILD / "cuda-sim/libcuda.so.1").exists():
-        pytest.skip("built without CUDA")
-    apr.install("cuda", "cuda-moe")
-    apr.env["LD_LIBRARY_PATH"] = str(BUILD / "cuda-sim")
+    Gpu(apr)
+    apr.env["LD_LIBRARY_PATH"] = str(SIMULATOR)
 
 
 def token_ids(model):
@@ -139,11 +138,13 @@ def test_on_the_simulated_gpu(serve, tiny, simulated_gpu, architecture):
     for connection, expected in zip(pending, alone, strict=True):
         assert_same_logprobs(logprobs(read_reply(connection.getresponse())), expected)
     assert server.metric("step_requests_total") > server.metric("steps_total")
+    server.stop()
+    assert "simulated driver:" not in server.err
 
 
 def test_the_simulated_gpu_is_lost_in_mid_generation(serve, tiny, simulated_gpu):
     illegal_address = {"APR_SIM_FAIL": "cuGraphLaunch:5:700"}
-    server = serve(tiny(), "--context-length", 64, "--json", env=illegal_address)
+    server = serve(tiny(), "--context-length", 64, "--no-parity-check", "--json", env=illegal_address)
     server("/health/ready")
     for _ in range(2):
         error = server(COMPLETE, continuation([1, 2], max_tokens=60), status=503).json["error"]
