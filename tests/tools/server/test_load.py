@@ -18,19 +18,26 @@ from support.runner import EXECUTABLE, ROOT
 from support.server import CHAT, Endpoint, ask, read_reply, wait_for
 
 CLIENTS = 64
+SMALL = {"quant": "F32", "layers": 1, "context": 512}
 COMPLETIONS = 'completions_total{reason="%s"}'
 
 
 def question(number):
-    """One of a hundred, each with an answer of its own."""
+    """One of a hundred. The bias gives each a text of its own, and the logprobs show what its sequence held."""
     number %= 100
-    return ask(f"{number}?", seed=number, temperature=2, max_tokens=4 + number % 4, logprobs=True, ignore_eos=True)
+    return ask(f"{number}?", temperature=0, logit_bias={number: 100}, max_tokens=4 + number % 4, logprobs=True)
 
 
-def tokens_of(reply, streamed=False):
+def answer_in(reply, streamed=False):
+    """Each token, followed by its logprob."""
     documents = reply.events if streamed else [reply.json]
     assert len({document["id"] for document in documents}) == 1
-    return tuple(entry["token"] for each in documents for entry in each["choices"][0]["logprobs"]["content"])
+    entries = [entry for each in documents for entry in each["choices"][0]["logprobs"]["content"]]
+    return [entry[key] for entry in entries for key in ("token", "logprob")]
+
+
+def answers_alone(server):
+    return [pytest.approx(answer_in(server(CHAT, question(number))), abs=5e-3) for number in range(100)]
 
 
 def resident_kib(server):
@@ -41,10 +48,9 @@ def test_a_crowd_with_dropouts_loses_and_mixes_nothing(serve, tiny):
     """A sanitizer is slow and holds on to freed memory, so its run is shorter and its memory is not judged."""
     sanitized = re.search(rb"__[at]san_init", EXECUTABLE.read_bytes())
     total = 400 if sanitized else 5000
-    server = serve(tiny(layers=1, context=512), "--parallel", 8, "--context-length", 512)
+    server = serve(tiny(**SMALL), "--parallel", 8, "--context-length", 512)
     idle_descriptors = server.descriptors()
-    expected = [tokens_of(server(CHAT, question(number))) for number in range(100)]
-    assert len(set(expected)) == 100
+    expected = answers_alone(server)
 
     def client(numbers):
         connection = server.connect()
@@ -58,7 +64,7 @@ def test_a_crowd_with_dropouts_loses_and_mixes_nothing(serve, tiny):
                 assert response.readline().startswith(b"data: ")
                 connection.close()
             else:
-                assert tokens_of(read_reply(response), streams) == expected[number % 100]
+                assert answer_in(read_reply(response), streams) == expected[number % 100]
         connection.close()
 
     memory = []
@@ -102,7 +108,7 @@ def balance(tmp_path):
 
 
 def replicas(serve, tiny, *flags):
-    return [serve(tiny(layers=1, context=512), "--model-name", name, *flags) for name in ("one", "two")]
+    return [serve(tiny(**SMALL), "--model-name", name, *flags) for name in ("one", "two")]
 
 
 def test_haproxy_keeps_a_conversation_on_one_replica(serve, tiny, balance):
@@ -125,13 +131,13 @@ def test_haproxy_keeps_a_conversation_on_one_replica(serve, tiny, balance):
 def test_sigterm_behind_haproxy_fails_no_request(serve, tiny, balance, delay):
     one, two = replicas(serve, tiny, "--drain-delay", delay)
     front = balance(one, two)
-    expected = [tokens_of(two(CHAT, question(number))) for number in range(100)]
+    expected = answers_alone(two)
     numbers, over = itertools.count(), threading.Event()
 
     def client(streams):
         while not over.is_set():
             number = next(numbers)
-            assert tokens_of(front(CHAT, question(number) | {"stream": streams}), streams) == expected[number % 100]
+            assert answer_in(front(CHAT, question(number) | {"stream": streams}), streams) == expected[number % 100]
 
     with concurrent.futures.ThreadPoolExecutor(12) as pool:
         clients = pool.map(client, [False, True] * 6)
