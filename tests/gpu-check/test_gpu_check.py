@@ -6,14 +6,13 @@ import subprocess
 
 import pytest
 
-from support.cuda import MIB, SIMULATOR
+from support.cuda import MIB, SIMULATOR, skip_without_simulator
 from support.runner import BUILD, ROOT
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    if not (SIMULATOR / "libcuda.so.1").exists():
-        pytest.skip("this build has no simulated driver")
+    skip_without_simulator()
     made = tmp_path_factory.mktemp("made") / "folder"
     subprocess.run([ROOT / "tools/gpu-check", made, BUILD], check=True)
     return made.rename(made.with_name("moved here"))

@@ -5,10 +5,15 @@ from dataclasses import dataclass
 
 import pytest
 
-from support.runner import BUILD, PLUGINS
+from support.runner import BUILD
 
 SIMULATOR = BUILD / "cuda-sim"
 MIB = 1 << 20
+
+
+def skip_without_simulator():
+    if not (SIMULATOR / "libcuda.so.1").exists():
+        pytest.skip("this build has no CUDA plugins or no simulated driver")
 
 
 @dataclass
@@ -43,8 +48,7 @@ class Gpu:
     """Calling it runs a verb under --gpu. Keywords in capitals are APR_SIM_ variables: DEVICE="gb10"."""
 
     def __init__(self, apr, plugins=("cuda", "cuda-moe")):
-        if not (PLUGINS / "cuda").exists() or not (SIMULATOR / "libcuda.so.1").exists():
-            pytest.skip("this build has no CUDA plugins or no simulated driver")
+        skip_without_simulator()
         self.apr = apr
         self.trace_file = apr.home / "driver-trace"
         apr.install(*plugins)

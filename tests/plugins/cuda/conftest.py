@@ -1,6 +1,12 @@
 import pytest
 
-from support.cuda import Gpu
+from support.cuda import Gpu, skip_without_simulator
+
+
+@pytest.fixture(scope="session", autouse=True)
+def simulator():
+    """Comes before the fixtures that make or download models."""
+    skip_without_simulator()
 
 
 @pytest.fixture

@@ -79,10 +79,7 @@ def test_prefill_takes_the_tensor_core_kernels(gpu, tiny):
 
 def read_ptx(name):
     """The PTX that the build embedded."""
-    path = BUILD / f"fatbins/{name}.fatbin"
-    if not path.exists():
-        pytest.skip("this build has no CUDA plugins")
-    data = path.read_bytes()
+    data = (BUILD / f"fatbins/{name}.fatbin").read_bytes()
     at = 16
     while True:
         kind, _, header, size = struct.unpack_from("<HHIQ", data, at)

@@ -5,31 +5,15 @@ import json
 import numpy as np
 import pytest
 
-from support.models import ARCHITECTURES, read_weights, rewrite
-
-REFERENCE_FILES = [
-    *(f"llama-{quant}" for quant in ["bf16", "q4_0", "q4_k_m", "q5_0", "q5_k_m", "q8_0"]),
-    *(f"{architecture}-q4_k_m" for architecture in ARCHITECTURES[1:]),
-    "qwen35-f16",
-]
-
-
-def logits(run, model, tokens, *args, **options):
-    return np.array(run("logits", model, "--tokens", ",".join(map(str, tokens)), *args, **options).json["logits"])
-
-
-def cosines(a, b):
-    return (a * b).sum(axis=1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)
+from support.logits import REFERENCE_FILES, assert_meets_the_bar, cosines, logits, reference_file
+from support.models import read_weights, rewrite
 
 
 @pytest.mark.parametrize("batch", [1, 5, 512])
 @pytest.mark.parametrize("name", REFERENCE_FILES)
 def test_reference_files_meet_the_bar(gpu, test_data, name, batch):
-    reference = json.loads((test_data / f"reference/tiny-{name}.logits.json").read_text())
-    ours = logits(gpu, test_data / f"reference/tiny-{name}.gguf", reference["tokens"], "--batch-size", batch)
-    agreement = cosines(ours, np.array(reference["logits"]))
-    assert 1 - np.median(agreement) <= 3 * (1 - reference["peer_cosine"]["median"]) + 1e-4
-    assert np.mean(agreement >= 0.98) >= 0.9
+    model, reference = reference_file(test_data, name)
+    assert_meets_the_bar(logits(gpu, model, reference["tokens"], "--batch-size", batch), reference)
 
 
 # Float weights meet unquantized activations, so only the rounding to f16 separates these from the reference.
