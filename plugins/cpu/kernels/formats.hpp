@@ -35,14 +35,13 @@ APR_INLINE Words quants_of(const Group<kBits>& group, int step, int part) {
 template <class Block>
 struct Scales {
   static constexpr int kGroups = sizeof Block::groups / sizeof(Group<Block::kBits>);
-  static constexpr bool kSigned = Block::kBits == 8;
 
   // Q6_K's sums fit int16 only with its centre taken off, so they start from Chunk::centring and may wrap on the way.
   static constexpr bool kCentred = Block::kBits == 6;
-  static constexpr bool kHasOffsets = kSigned ? kSignedBias != 0 : !kCentred;
+  static constexpr bool kHasOffsets = !kCentred;
 
   // Products are summed in int16 for as many steps as cannot overflow, which nearly halves the multiplications.
-  static constexpr int kStepsPerSum = kWideSums && !kCentred ? 8 : kSigned ? 1 : Block::kBits == 4 ? 8 : 4;
+  static constexpr int kStepsPerSum = Block::kBits == 4 || (kWideSums && !kCentred) ? 8 : 4;
 
   Floats scale[kParts];
   Floats offset_scale[kParts];
@@ -55,7 +54,7 @@ struct Scales {
       if constexpr (requires { block.offset; }) {
         offsets[0][part] = load_floats(block.offset + part * kLanes);
       } else if constexpr (kGroups == 1) {
-        offsets[0][part] = scale[part] * float{kSigned ? -kSignedBias : -Block::kCentre};
+        offsets[0][part] = scale[part] * float{-Block::kCentre};
       } else {
         decode_groups(block, part);
       }

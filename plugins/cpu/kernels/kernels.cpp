@@ -2,6 +2,7 @@
 // without inlining it: the linker could pick that copy for everyone.
 
 #include "cpu/kernels/attend.hpp"
+#include "cpu/kernels/q8_product.hpp"
 #include "cpu/kernels/quantized_product.hpp"
 #include "cpu/kernels/recurrence.hpp"
 
@@ -14,7 +15,7 @@ void multiply(const PanelProduct& product) {
     case TensorType::f32: return multiply_floats<float>(product);
     case TensorType::f16: return multiply_floats<sdk::Half>(product);
     case TensorType::bf16: return multiply_floats<sdk::BFloat16>(product);
-    case TensorType::q8_0: return multiply_quantized<PanelQ8_0>(product);
+    case TensorType::q8_0: return multiply_q8(product);
     case TensorType::q4_0: return multiply_quantized<PanelQ4_0>(product);
     case TensorType::q5_0: return multiply_quantized<PanelQ5_0>(product);
     case TensorType::q5_1: return multiply_quantized<PanelQ5_1>(product);

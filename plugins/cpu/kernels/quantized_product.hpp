@@ -1,4 +1,4 @@
-// A panel of quantized weights times int8 activations.
+// A panel of 4- to 6-bit weights times int8 activations.
 #pragma once
 
 #include "cpu/kernels/formats.hpp"
@@ -31,7 +31,7 @@ APR_INLINE void dot_group(const Group<kBits>& weights, const Sums (*multipliers)
       APR_UNROLL for (int part = 0; part < kParts; ++part) quants[part] = quants_of(weights, step, part);
       APR_FOR_INPUTS_AND_PARTS (i, part) {
         const Words inputs = splat_word(x[i]->quants + 32 * at + 4 * step);
-        sums[i][part] = settled(add_products<Format::kSigned>(sums[i][part], quants[part], inputs));
+        sums[i][part] = settled(add_products(sums[i][part], quants[part], inputs));
       }
     }
     APR_FOR_INPUTS_AND_PARTS (i, part) {
@@ -62,7 +62,7 @@ APR_INLINE void add_block(const Scales<Block>& scales, const Group<kBits>* group
   if constexpr (Format::kGroups == 1) {
     APR_FOR_INPUTS_AND_PARTS (i, part) {
       const Floats scaled = totals[i][part] * scales.scale[part];
-      add_result(i, part, Format::kHasOffsets ? scaled + scales.offsets[0][part] * x[i]->sums[first_group] : scaled);
+      add_result(i, part, scaled + scales.offsets[0][part] * x[i]->sums[first_group]);
     }
   } else {
     APR_FOR_INPUTS_AND_PARTS (i, part) add_result(i, part, totals[i][part] * scales.scale[part]);

@@ -4,10 +4,9 @@
 //   Sums                  a lane's running sum of byte products: one int32, or two int16 that are widened in time
 //   kWideSums             whether it is the int32
 //   kSumRegisters         how many Sums, and kFloatSumRegisters how many Floats, a kernel may keep at once
-//   kSignedBias           what add_products<true> adds to each weight, for the caller to take off again
-//   add_products<kSigned>(sums, weights, inputs)   weights below 128 unless signed; no input is -128
-//   weighted(sums, multiplier)                     each lane's total times a multiplier, as int32
-//   spread_byte(words, i)                          byte i of each lane, zero-extended, as a multiplier
+//   add_products(sums, weights, inputs)   weights are below 64, inputs signed
+//   weighted(sums, multiplier)            each lane's total times a multiplier, as int32
+//   spread_byte(words, i)                 byte i of each lane, zero-extended, as a multiplier
 //   load_floats(const Half*), store_halves()
 //   round_to_bytes(values, scale, bytes)           32 values, which times the scale are within int8
 //   settled(sum)          makes the compiler finish a sum here; left alone, it reorders integer additions until they

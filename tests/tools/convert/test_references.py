@@ -166,7 +166,8 @@ def test_the_real_model_matches_transformers(apr, real_checkpoint, real_model):
     assert same_top.all()
     cosine, same_top = compare(apr, converted(apr, real_checkpoint, "Q8_0"), tokens, expected)
     assert cosine >= 0.99
-    assert same_top[-1]
+    runner_up, top = np.sort(expected)[:, -2:].T
+    assert same_top[top - runner_up > 0.01].all()  # a closer tie is below what 8-bit weights can resolve
 
 
 @pytest.mark.parametrize("style", ["normalizer", "metaspace"])

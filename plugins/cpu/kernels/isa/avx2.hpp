@@ -13,15 +13,9 @@ inline constexpr const char* kIsaName = "AVX2";
 inline constexpr bool kWideSums = false;
 inline constexpr int kSumRegisters = 8;
 inline constexpr int kFloatSumRegisters = 12;
-inline constexpr int kSignedBias = 0;
 
-// The instruction takes one side unsigned, so signed weights hand their signs to the inputs.
-template <bool kSigned>
 APR_INLINE Sums add_products(Sums sums, Words weights, Words inputs) {
-  const auto w = __m256i(weights);
-  const auto x = __m256i(inputs);
-  return sums +
-         Sums(kSigned ? _mm256_maddubs_epi16(_mm256_abs_epi8(w), _mm256_sign_epi8(x, w)) : _mm256_maddubs_epi16(w, x));
+  return sums + Sums(_mm256_maddubs_epi16(__m256i(weights), __m256i(inputs)));
 }
 
 APR_INLINE Ints weighted(Sums sums, Sums multiplier) {

@@ -15,11 +15,9 @@ inline constexpr const char* kIsaName = "AVX-512 VNNI";
 inline constexpr bool kWideSums = true;
 inline constexpr int kSumRegisters = 8;
 inline constexpr int kFloatSumRegisters = 8;
-inline constexpr int kSignedBias = 128;
 
-template <bool kSigned>
 APR_INLINE Sums add_products(Sums sums, Words weights, Words inputs) {
-  return Sums(_mm512_dpbusd_epi32(__m512i(sums), __m512i(kSigned ? weights ^ 0x80808080 : weights), __m512i(inputs)));
+  return Sums(_mm512_dpbusd_epi32(__m512i(sums), __m512i(weights), __m512i(inputs)));
 }
 
 APR_INLINE Ints weighted(Sums sums, Sums multiplier) { return sums * multiplier; }

@@ -13,9 +13,7 @@ inline constexpr const char* kIsaName = "NEON dot-product";
 inline constexpr bool kWideSums = true;
 inline constexpr int kSumRegisters = 16;
 inline constexpr int kFloatSumRegisters = 20;
-inline constexpr int kSignedBias = 0;
 
-template <bool kSigned>
 APR_INLINE Sums add_products(Sums sums, Words weights, Words inputs) {
   return Sums(vdotq_s32(int32x4_t(sums), int8x16_t(weights), int8x16_t(inputs)));
 }

@@ -11,9 +11,7 @@ inline constexpr const char* kIsaName = "portable";
 inline constexpr bool kWideSums = false;
 inline constexpr int kSumRegisters = 8;
 inline constexpr int kFloatSumRegisters = 12;
-inline constexpr int kSignedBias = 0;
 
-template <bool kSigned>
 APR_INLINE Sums add_products(Sums sums, Words weights, Words inputs) {
   using Signed = int16_t __attribute__((vector_size(4 * kLanes)));
   const auto even = [](Words bytes) { return Pairs(Signed(Pairs(bytes) << 8) >> 8); };
