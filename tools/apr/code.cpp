@@ -53,7 +53,7 @@ std::vector<std::string> server_arguments(const Arguments& args) {
   const std::filesystem::path model =
       resolve_model(*args.text("model"), {.offline = args.has("offline"), .progress = progress_bar()});
   std::vector<std::string> words = {std::filesystem::absolute(model).string()};
-  for (const OptionGroup& group : {backend_options(), global_options()}) {
+  for (const OptionGroup& group : {backend_options(), speculation_options(), global_options()}) {
     for (const Option& option : group.options) {
       const std::string flag = fmt::format("--{}", option.long_name());
       if (option.value.empty() && args.has(option.long_name())) words.push_back(flag);
@@ -215,6 +215,7 @@ Verb code_verb() {
                    {"allow-commands", "", "Run any command without asking; commands can reach outside the project"},
                    {"command-timeout", "SECONDS", "Stop a command after this long", "120"},
                    {"max-tool-output", "SIZE", "The most that the model gets from one tool call", "8KiB"}}},
+                 speculation_options(),
                  backend_options({"context-length", "N",
                                   "Tokens that the conversation can hold (default 16384, or the model's if less)"})},
       .fields = {"type", "subtype", "is_error", "result", "finish_reason", "num_turns", "tokens_in", "tokens_out",
