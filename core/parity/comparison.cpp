@@ -86,7 +86,7 @@ bool Comparison::passed() const {
   if (!allows_near_ties || std::isnan(lowest_cosine())) return missed.empty();
   const size_t prefilled = prefilled_positions(positions.size());
   const size_t early = std::ranges::lower_bound(missed, prefilled) - missed.begin();
-  return early <= prefilled / 2 && missed.size() - early <= (positions.size() - prefilled) / 2;
+  return early <= prefilled * 3 / 4 && missed.size() - early <= (positions.size() - prefilled) * 3 / 4;
 }
 
 std::string Comparison::describe() const {

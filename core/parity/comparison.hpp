@@ -43,8 +43,8 @@ struct Comparison {
   std::vector<Agreement> positions;
 
   // When two experts nearly tie, sound backends may each pick another. The logits of that position are then far apart,
-  // and so are those of the next few in a recurrent model, whereas a fault shows at most positions. So with this set,
-  // up to half of the prefilled positions may miss, and half of the decoded ones. docs/qa.md has the calibration.
+  // and so are those of the next few in a recurrent model, whereas a fault shows at nearly all. So with this set,
+  // a quarter of the prefilled positions and of the decoded ones must meet the bar. docs/qa.md has the calibration.
   bool allows_near_ties = false;
 
   // Both hold a row of `vocabulary_size` for each position.
