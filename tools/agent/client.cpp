@@ -97,6 +97,7 @@ Client::Client(ChildServer& server, ReplyOptions options)
   curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, Stream::on_body);
   curl_easy_setopt(handle, CURLOPT_XFERINFOFUNCTION, on_tick);
   curl_easy_setopt(handle, CURLOPT_NOPROGRESS, 0L);
+  curl_easy_setopt(handle, CURLOPT_TIMEOUT, static_cast<long>(options.timeout.count()));
 }
 
 void Client::complete(const ChatRequest& conversation, User& user, Reply& reply) {
@@ -121,6 +122,7 @@ void Client::complete(const ChatRequest& conversation, User& user, Reply& reply)
     throw Rejected(message, stream.error["code"].text_or("") == "context_length_exceeded");
   }
   if (code == CURLE_OK && !reply.finish_reason.empty()) return server_.check();
+  if (code == CURLE_OPERATION_TIMEDOUT) fail(ErrorKind::inference_failed, "the model's server did not finish in time.");
   server_.check(std::chrono::seconds(5));  // if it is ending, it knows the cause
   fail(ErrorKind::inference_failed, "the model's server broke off its reply ({}); try again with -v.",
        curl_easy_strerror(code));

@@ -16,6 +16,7 @@ struct ReplyOptions {
   float temperature = 0;
   std::optional<uint32_t> seed;
   std::optional<bool> thinking;
+  std::chrono::seconds timeout{0};  // for a whole reply; 0 for none
 };
 
 struct Reply {

@@ -18,6 +18,7 @@ add_executable(apr
   convert.cpp
   devices.cpp
   inspect.cpp
+  ladder.cpp
   logits.cpp
   parity.cpp
   plan.cpp
@@ -28,6 +29,6 @@ add_executable(apr
   serve.cpp
   tokenize.cpp
 )
-target_link_libraries(apr PRIVATE apr_agent apr_chat apr_convert apr_engine apr_qa apr_server
+target_link_libraries(apr PRIVATE apr_agent apr_chat apr_convert apr_engine apr_ladder apr_qa apr_server
   Boost::program_options PkgConfig::LIBEDIT)
 install(TARGETS apr COMPONENT apr)

@@ -2,6 +2,9 @@
 
 namespace apr::cli {
 
+Verb ladder_check_verb();
+Verb ladder_run_verb();
+
 const OptionGroup& global_options() {
   static const OptionGroup group{"Options of every verb",
                                  {{"json", "", "Print one JSON document on stdout, also on failure"},
@@ -26,6 +29,8 @@ std::span<const Verb> all_verbs() {
       bench_verb(),         //
       qa_verb(),            //
       parity_verb(),        //
+      ladder_run_verb(),    //
+      ladder_check_verb(),  //
       pull_verb(),          //
       convert_verb(),       //
       inspect_verb(),       //
