@@ -26,11 +26,11 @@ std::string_view meaning_of(ErrorKind kind) {
     case ErrorKind::other: return "Another failure";
     case ErrorKind::usage: return "A mistake in the command line";
     case ErrorKind::file_not_found: return "File not found";
-    case ErrorKind::invalid_input: return "Invalid file or input";
+    case ErrorKind::invalid_input: return "A damaged or foreign file, or a prompt that cannot run";
     case ErrorKind::gate_failed: return "A gate or an assertion failed";
     case ErrorKind::load_failed: return "Loading failed";
     case ErrorKind::io: return "Reading or writing failed";
-    case ErrorKind::inference_failed: return "Inference failed";
+    case ErrorKind::inference_failed: return "Such as a lost device, or NaN logits";
     case ErrorKind::no_plugin: return "Refused: no plugin of that family is installed";
     case ErrorKind::network: return "The network failed";
     case ErrorKind::hub_not_found: return "Not found on the hub";
@@ -38,7 +38,7 @@ std::string_view meaning_of(ErrorKind kind) {
     case ErrorKind::parity_failed: return "Refused: the GPU failed its parity check";
     case ErrorKind::no_device: return "Refused: no usable device or library";
     case ErrorKind::capacity: return "Refused: it does not fit";
-    case ErrorKind::interrupted: return "Interrupted";
+    case ErrorKind::interrupted: return "Ctrl-C or SIGTERM";
   }
   return "";
 }
@@ -46,8 +46,9 @@ std::string_view meaning_of(ErrorKind kind) {
 std::string exit_codes() {
   std::vector<Row> rows;
   for (int code = 1; code < 256; ++code) {
-    const std::string_view meaning = meaning_of(static_cast<ErrorKind>(code));
-    if (!meaning.empty()) rows.push_back({std::to_string(code), std::string(meaning)});
+    const auto kind = static_cast<ErrorKind>(code);
+    if (meaning_of(kind).empty()) continue;
+    rows.push_back({std::to_string(code), std::string(name_of(kind)), std::string(meaning_of(kind))});
   }
   return "\nExit codes:\n" + format_table(rows, ">", "  ");
 }

@@ -1,0 +1,148 @@
+#!/usr/bin/env python3
+"""Plants each fault in a scratch copy of the source, and fails unless the test named for it turns red.
+
+Run it with a Python that has tests/requirements.txt. After a release build, ccache spares it most of the compiling.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from xml.etree import ElementTree
+
+ROOT = Path(__file__).resolve().parents[2]
+TARGETS = ["apr", "apr-synth", "apr_plugin_cpu", "apr_plugin_fake-gpu"]
+REFUSALS = "tests/tools/apr/test_refusals.py::"
+
+
+@dataclass
+class Mutant:
+    name: str
+    file: str
+    sound: str  # must occur exactly once
+    faulty: str
+    test: str
+
+
+MUTANTS = [
+    Mutant(
+        "remove the architecture refusal",
+        "core/admission/admission.cpp",
+        "require_architecture(*installed.manifest);",
+        "",
+        REFUSALS + "test_every_verb_refuses[unclaimed architecture]",
+    ),
+    Mutant(
+        "restore the CPU fallback under --gpu",
+        "core/admission/admission.cpp",
+        "candidates(catalog, allowed)) {",
+        "candidates(catalog, {})) {",
+        REFUSALS + "test_a_gpu_request_never_falls_back_to_the_cpu",
+    ),
+    Mutant(
+        "skip the capacity check",
+        "core/admission/admission.cpp",
+        "if (!sizing.fits()) continue;",
+        "",
+        REFUSALS + "test_every_verb_refuses[over capacity]",
+    ),
+    Mutant(
+        "double the context",
+        "core/admission/admission.cpp",
+        "config.context_length = context_length;",
+        "config.context_length = 2 * context_length;",
+        REFUSALS + "test_the_context_is_never_rounded_up_or_doubled",
+    ),
+    Mutant(
+        "report the requested backend as the one that ran",
+        "core/engine/engine.cpp",
+        ".ran = in_use.devices[0].kind(),",
+        ".ran = placement_.requested,",
+        "tests/core/admission/test_admission.py::test_the_receipt_says_what_ran",
+    ),
+    Mutant(
+        "let a GPU fail its parity check and generate",
+        "core/parity/first_use.cpp",
+        "if (!finding.comparison.passed()) reject(placement, finding);",
+        "",
+        "tests/core/parity/test_parity.py::test_a_gpu_with_wrong_logits_is_stopped_before_any_text[wrong-logits-chosen]",
+    ),
+    Mutant(
+        "drop a qa gate",
+        "tools/apr/qa.cpp",
+        "tally[outcome.verdict].push_back(info.name);",
+        "if (info.gate == qa::Gate::golden_output) continue; tally[outcome.verdict].push_back(info.name);",
+        "tests/tools/qa/test_qa.py::test_every_gate_is_emitted_and_can_pass",
+    ),
+    Mutant(
+        "let the ladder accept a missing cell",
+        "tools/ladder/judge.cpp",
+        "return {State::missing,",
+        "return {State::pass,",
+        "tests/tools/ladder/test_ladder.py::test_a_missing_cell_fails_by_name",
+    ),
+]
+
+
+def run(command, folder):
+    result = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    if result.returncode != 0:
+        sys.exit(f"{result.stdout}\n{' '.join(command)} failed.")
+    return result.stdout
+
+
+def copy_source(scratch):
+    for name in run(["git", "ls-files", "--cached", "--others", "--exclude-standard"], ROOT).splitlines():
+        if (ROOT / name).is_file():
+            (scratch / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(ROOT / name, scratch / name)
+    # A build that does not know its commit makes only stale receipts.
+    (scratch / ".git").write_text("gitdir: " + run(["git", "rev-parse", "--absolute-git-dir"], ROOT))
+
+
+def outcomes(scratch, tests):
+    """Builds and runs the tests. Each is "passed", "failure" (an assertion), "error" (in a fixture) or "skipped"."""
+    run(["cmake", "--build", "build/release", "-j", str(len(os.sched_getaffinity(0))), "--target", *TARGETS], scratch)
+    report = scratch / "report.xml"
+    report.unlink(missing_ok=True)
+    env = os.environ | {"APR_BUILD_DIR": str(scratch / "build/release")}
+    subprocess.run(
+        [sys.executable, "-m", "pytest", f"--junitxml={report}", *tests], cwd=scratch, env=env, capture_output=True
+    )
+    return [case[0].tag if len(case) else "passed" for case in ElementTree.parse(report).iter("testcase")]
+
+
+def is_caught(scratch, mutant):
+    path = scratch / mutant.file
+    source = path.read_text()
+    path.write_text(source.replace(mutant.sound, mutant.faulty))
+    caught = outcomes(scratch, [mutant.test]) == ["failure"]
+    path.write_text(source)
+    print(f"{'caught' if caught else 'SURVIVED'}: {mutant.name} ({mutant.test.split('::')[1]})", flush=True)
+    return caught
+
+
+def main():
+    started = time.monotonic()
+    stale = [mutant for mutant in MUTANTS if (ROOT / mutant.file).read_text().count(mutant.sound) != 1]
+    if stale:
+        sys.exit("\n".join(f"'{each.name}' no longer applies to {each.file}; plant it anew." for each in stale))
+
+    with tempfile.TemporaryDirectory(prefix="apr-mutants-") as folder:
+        scratch = Path(folder).resolve()
+        copy_source(scratch)
+        run(["cmake", "--preset", "release", "-DAPR_WERROR=ON", "-DAPR_CUDA=OFF"], scratch)
+        sound = outcomes(scratch, [mutant.test for mutant in MUTANTS])
+        if sound != ["passed"] * len(MUTANTS):
+            sys.exit(f"The mutants' tests must all exist and pass on the sound source, and came to {sound}.")
+        caught = sum(is_caught(scratch, mutant) for mutant in MUTANTS)
+    print(f"{caught} of {len(MUTANTS)} mutants were caught, in {time.monotonic() - started:.0f} s.")
+    sys.exit(caught != len(MUTANTS))
+
+
+if __name__ == "__main__":
+    main()
