@@ -61,7 +61,7 @@ std::vector<std::string> report(Call& call, const Contract::Host& host, const Ho
                                       {"cells", std::move(cells)}});
   call.print(format_table({{fmt::format("{} ({}): {}", host.name, host.device, failures.empty() ? "pass" : "FAIL")}}) +
              format_grid(ruling) + format_table(notes, "", "  ") + "\n");
-  for (std::string& failure : failures) failure = host.name + ": " + failure;
+  for (std::string& failure : failures) failure.insert(0, host.name + ": ");
   return failures;
 }
 

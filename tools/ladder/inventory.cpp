@@ -1,6 +1,7 @@
 #include "tools/ladder/inventory.hpp"
 
 #include <algorithm>
+#include <charconv>
 
 #include <fmt/format.h>
 
@@ -51,10 +52,10 @@ uint64_t kv_bytes_per_token(const gguf::File& file) {
   uint64_t bytes = 0;
   for (const gguf::Tensor& tensor : file.tensors()) {
     const bool is_cached = tensor.name.ends_with(".attn_k.weight") || tensor.name.ends_with(".attn_v.weight");
-    if (is_cached && tensor.name.starts_with("blk.") &&
-        std::atoll(std::string(tensor.name.substr(4)).c_str()) < layers) {
-      bytes += 2 * tensor.dims[1];
-    }
+    if (!is_cached || !tensor.name.starts_with("blk.")) continue;
+    int64_t layer = 0;
+    std::from_chars(tensor.name.data() + 4, tensor.name.data() + tensor.name.size(), layer);
+    if (layer < layers) bytes += 2 * tensor.dims[1];
   }
   return bytes;
 }
