@@ -75,7 +75,7 @@ MUTANTS = [
         "drop a qa gate",
         "tools/apr/qa.cpp",
         "tally[outcome.verdict].push_back(info.name);",
-        "if (info.gate == qa::Gate::golden_output) continue; tally[outcome.verdict].push_back(info.name);",
+        "if (info.gate == qa::Gate::golden_output) continue;\n    tally[outcome.verdict].push_back(info.name);",
         "tests/tools/qa/test_qa.py::test_every_gate_is_emitted_and_can_pass",
     ),
     Mutant(
