@@ -44,7 +44,7 @@ constexpr uint32_t kMaxContext = 1 << 24;
 constexpr uint32_t kMaxSlots = 1 << 12;
 constexpr uint32_t kMaxBatchTokens = 1 << 14;
 
-const Backend* backend = nullptr;
+const Backend* exported = nullptr;
 
 template <class Action>
 apr_status guarded(apr_error* error, const Action& action) noexcept {
@@ -93,10 +93,10 @@ Config checked_config(const apr_config* given, const Description& description) {
   check_range(config.max_tentative, 0, kMaxSlots, "a tentative token count");
   check_range(config.batch_tokens, 0, kMaxBatchTokens, "a batch size");
   check_range(config.threads, 0, kMaxSlots, "a thread count");
-  if (config.kv_type && config.kv_type != type_name(backend->kv_type())) {
+  if (config.kv_type && config.kv_type != type_name(exported->kv_type())) {
     fail(APR_UNSUPPORTED, "a KV cache of type ", config.kv_type, " is not implemented.");
   }
-  const uint64_t batch_tokens = config.batch_tokens ? config.batch_tokens : backend->batch_tokens(description);
+  const uint64_t batch_tokens = config.batch_tokens ? config.batch_tokens : exported->batch_tokens(description);
   const uint64_t all_positions = uint64_t{config.context_length} * config.sequence_count;
   return {.device_id = config.device_ids[0],
           .context_length = config.context_length,
@@ -126,7 +126,7 @@ const void* get_extension(const char* name, uint32_t version) {
 
 apr_status list_devices(apr_device_sink sink, void* context, apr_error* error) {
   return guarded(error, [&] {
-    for (const Device& device : backend->devices()) report(device, sink, context);
+    for (const Device& device : exported->devices()) report(device, sink, context);
   });
 }
 
@@ -135,7 +135,7 @@ apr_status plan(const apr_source* source, const apr_config* given, apr_limits* l
   return guarded(error, [&] {
     const Description description = describe(*source);
     const Config config = checked_config(given, description);
-    const Plan planned = backend->plan(description, config);
+    const Plan planned = exported->plan(description, config);
     write_sized(limits, {.vocabulary_size = description.vocabulary_size(),
                          .batch_tokens = config.batch_tokens,
                          .max_top_k = max_top_k(planned, description),
@@ -151,8 +151,8 @@ apr_status model_load(const apr_source* source, const apr_weights* weights, cons
   return guarded(error, [&] {
     auto model = std::make_unique<apr_model>(apr_model{describe(*source), WeightReader(*weights)});
     model->config = checked_config(config, model->description);
-    model->max_top_k = max_top_k(backend->plan(model->description, model->config), model->description);
-    model->loaded = backend->load(model->description, model->weights, model->config);
+    model->max_top_k = max_top_k(exported->plan(model->description, model->config), model->description);
+    model->loaded = exported->load(model->description, model->weights, model->config);
     *out = model.release();
   });
 }
@@ -229,8 +229,8 @@ constexpr apr_plugin kTable{
 
 }  // namespace
 
-const apr_plugin* export_backend(const Backend& exported, uint32_t min_version, uint32_t max_version) {
-  [[maybe_unused]] static const bool once = (backend = &exported) != nullptr;  // so that threads do not race to set it
+const apr_plugin* export_backend(const Backend& backend, uint32_t min_version, uint32_t max_version) {
+  [[maybe_unused]] static const bool once = (exported = &backend) != nullptr;  // so that threads do not race to set it
   return min_version <= APR_ABI_VERSION && APR_ABI_VERSION <= max_version ? &kTable : nullptr;
 }
 

@@ -17,7 +17,8 @@ float value_of(const BlockQ5_1& block, int i) {
 }
 
 float value_of(const BlockQ6_K& block, int i) {
-  return to_float(block.scale) * block.group_scales[i / 16] * (block.quant(i) - 32);
+  const int group_scale = block.group_scales[i / 16];
+  return to_float(block.scale) * group_scale * (block.quant(i) - 32);
 }
 
 template <class Block>
