@@ -59,7 +59,7 @@ std::vector<Budget> budgets_for(const Plan& plan, const Device& device, const Ho
     use.workspace += row.workspace;
     use.overhead += row.overhead;
   }
-  for (Budget& budget : budgets) budget.reserve = reserve.value_or(budget.reserve);
+  budgets[0].reserve = reserve.value_or(budgets[0].reserve);
   return budgets;
 }
 

@@ -29,7 +29,7 @@ struct Budget {
 Budget pool_of(const Device& device, const HostMemory& host);
 
 // The device's own pool comes first. A discrete device is followed by the host's, if the plan uses that too.
-// `reserve` replaces the default in each.
+// `reserve` replaces the default in the first.
 std::vector<Budget> budgets_for(const Plan& plan, const Device& device, const HostMemory& host,
                                 std::optional<uint64_t> reserve);
 

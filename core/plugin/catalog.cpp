@@ -71,7 +71,7 @@ void check_library(const InstalledPlugin& plugin, const Json& document) {
   if (!embedded) {
     fail(ErrorKind::invalid_input, "'{}' has no embedded manifest; build it with apr_add_plugin.", manifest.library);
   }
-  if (!same_content(document, parse_json(embedded->c_str(), "the embedded manifest"))) {
+  if (!same_content(document, parse_json(embedded->substr(0, embedded->find('\0')), "the embedded manifest"))) {
     fail(ErrorKind::invalid_input, "its manifest differs from the one embedded in '{}'; install the plugin again.",
          manifest.library);
   }

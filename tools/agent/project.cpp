@@ -52,7 +52,8 @@ std::string Project::resolve(std::string_view name) const {
   // weakly_canonical() stops following links at the first part that does not exist.
   fs::path walked = root_;
   for (const fs::path& part : relative) {
-    if (fs::is_symlink(walked /= part, error)) {
+    walked /= part;
+    if (fs::is_symlink(walked, error)) {
       fail(ErrorKind::invalid_input, "'{}' goes through a link that cannot be followed; use another path.", name);
     }
   }

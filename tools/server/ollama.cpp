@@ -56,7 +56,7 @@ class Reply final : public ReplyFormat {
       said["tool_calls"].push_back({{"id", call.id}, {"function", function}});
     }
     Json json = {{"model", model_.name}, {"created_at", timestamp(std::time(nullptr))}};
-    json.update(is_chat_ ? Json{{"message", std::move(said)}} : said);
+    json.update(is_chat_ ? Json{{"message", said}} : said);
     if (!delta.logprobs.empty()) json["logprobs"] = openai::logprobs_list(model_.tokenizer, delta.logprobs);
     json["done"] = false;
     return json;

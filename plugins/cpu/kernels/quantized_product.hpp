@@ -9,8 +9,10 @@ namespace apr::cpu::APR_ISA {
 // Inputs that share each load of the weights.
 inline constexpr int kInputsAtOnce = kSumRegisters / kParts;
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names to declare
 #define APR_FOR_INPUTS_AND_PARTS(i, part) \
-  APR_UNROLL for (int i = 0; (i) < kInputs; ++(i)) APR_UNROLL for (int part = 0; (part) < kParts; ++(part))
+  APR_UNROLL for (int i = 0; i < kInputs; ++i) APR_UNROLL for (int part = 0; part < kParts; ++part)
+// NOLINTEND(bugprone-macro-parentheses)
 
 // A vector for each part of the panel, for each of some inputs.
 template <class V, int kInputs>

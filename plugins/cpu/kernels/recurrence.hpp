@@ -24,7 +24,7 @@ inline void convolve(const ConvolutionStep& step) {
 // [key][values], so the second pass over it finds it in the first-level cache.
 template <class V, int kVectors>
 APR_INLINE void update_strip(const DeltaStep& step, uint32_t first, float key_dot_query) {
-  constexpr int kEach = sizeof(V) / sizeof(float);
+  constexpr int kEach = sizeof(V) / 4;
   float* strip = step.state + size_t{first} * step.width;
   V recalled[kVectors] = {};  // state . key
   V answered[kVectors] = {};  // state . query

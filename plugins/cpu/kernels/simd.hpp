@@ -70,7 +70,7 @@ APR_INLINE void for_each_run(uint32_t count, const Body& body, uint32_t first = 
   for (; first < count; first += kMost) {
     const uint32_t left = count - first;
     if constexpr (kMost > 1) {
-      if (left < kMost || (left > kMost && left <= 2 * kMost - 2)) return for_each_run<kMost - 1>(count, body, first);
+      if (left != kMost && left <= 2 * kMost - 2) return for_each_run<kMost - 1>(count, body, first);
     }
     body(first, Count<kMost>{});
   }

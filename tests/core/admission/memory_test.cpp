@@ -81,6 +81,8 @@ TEST(Admission, ADiscreteCardAndItsHostMustBothHaveRoom) {
     return std::get<Refusal>(admit_on(APR_FAKE_GPU_PLUGIN, behaviour, {65536 * kMiB, host_available})).cause;
   };
   EXPECT_TRUE(cause("busy", 65536 * kMiB).starts_with("capacity refused on Fake GPU"));
+  EXPECT_TRUE(std::holds_alternative<Placement>(
+      admit_on(APR_FAKE_GPU_PLUGIN, "", {1024 * kMiB, 100 * kMiB}, {.reserve = 500 * kMiB})));
   EXPECT_TRUE(cause("", kMiB).starts_with("capacity refused on host memory"));
 }
 
