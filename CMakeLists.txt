@@ -6,7 +6,7 @@ option(APR_WERROR "Treat compiler warnings as errors" OFF)
 set(APR_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
 
 include(cmake/BuildSettings.cmake)
-include(cmake/Cuda.cmake)
+include(plugins/Cuda.cmake)
 
 add_subdirectory(sdk)
 add_subdirectory(core)

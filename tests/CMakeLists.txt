@@ -14,7 +14,9 @@ endfunction()
 
 # Plugins built from here on are for tests, and stay out of apr's own search folder.
 set(APR_PLUGIN_OUTPUT_DIR ${PROJECT_BINARY_DIR}/tests/plugins)
-add_subdirectory(${PROJECT_SOURCE_DIR}/sdk/example sdk-example)
+set(APR_REFERENCE_EXAMPLE ${PROJECT_SOURCE_DIR}/sdk/examples/reference)
+apr_add_plugin(reference VERSION 1.0.0 CAPABILITIES ${APR_REFERENCE_EXAMPLE}/capabilities.json
+  SOURCES ${APR_REFERENCE_EXAMPLE}/reference_plugin.cpp LIBRARIES apr_sdk NO_INSTALL)
 
 add_subdirectory(support)
 

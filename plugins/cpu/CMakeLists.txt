@@ -2,7 +2,7 @@ add_library(apr_cpu STATIC
   attention.cpp delta_net.cpp executor.cpp feed_forward.cpp machine.cpp pages.cpp panels.cpp thread_pool.cpp
   weights.cpp worker.cpp)
 target_include_directories(apr_cpu PUBLIC ..)
-target_link_libraries(apr_cpu PUBLIC apr_sdk Threads::Threads)
+target_link_libraries(apr_cpu PUBLIC AprSdk::sdk Threads::Threads)
 target_compile_options(apr_cpu PRIVATE $<$<CONFIG:Release>:-O3>)
 
 # The kernels are one source, compiled once for each instruction set into a namespace of that name.
@@ -12,7 +12,7 @@ set(APR_NEON_FLAGS -march=armv8.2-a+dotprod CACHE INTERNAL "")
 function(apr_add_kernels target isa)
   add_library(${target} OBJECT ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/kernels/kernels.cpp)
   target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/..)
-  target_link_libraries(${target} PRIVATE apr_abi)
+  target_link_libraries(${target} PRIVATE AprSdk::abi)
   target_compile_definitions(${target} PRIVATE APR_ISA=${isa})
   target_compile_options(${target} PRIVATE $<IF:$<CONFIG:Release>,-O3,-O1> ${APR_KERNEL_FLAGS} ${ARGN})
 endfunction()
@@ -31,4 +31,5 @@ foreach(isa IN LISTS instruction_sets)
   target_sources(apr_cpu PRIVATE $<TARGET_OBJECTS:apr_cpu_${isa}>)
 endforeach()
 
-apr_add_plugin(cpu VERSION ${PROJECT_VERSION} CAPABILITIES capabilities.json SOURCES backend.cpp LIBRARIES apr_cpu)
+apr_add_plugin(cpu VERSION ${PROJECT_VERSION} CAPABILITIES capabilities.json SOURCES backend.cpp LIBRARIES apr_cpu
+               COMPONENT apr)

@@ -17,9 +17,10 @@ endif()
 set(APR_HAVE_CUDA ON)
 
 # cuda.h, without any library.
+cmake_path(GET CMAKE_CURRENT_LIST_DIR PARENT_PATH APR_INCLUDE_ROOT) # sources include "plugins/cuda/..."
 add_library(apr_cuda_headers INTERFACE)
 target_include_directories(apr_cuda_headers SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
-target_include_directories(apr_cuda_headers INTERFACE ${PROJECT_SOURCE_DIR})
+target_include_directories(apr_cuda_headers INTERFACE ${APR_INCLUDE_ROOT})
 
 # The sources have one variant for Turing and one for all that followed. Each becomes PTX once, and that is assembled
 # for every architecture. The PTX is kept too, so that a driver can compile it for a card that is not listed.
@@ -57,8 +58,8 @@ function(apr_embed_kernels target)
       # -c changes nothing for nvcc, and lets ccache take the command.
       COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${CUDAToolkit_NVCC_EXECUTABLE} -c -fatbin -std=c++20 --no-compress
               ${APR_CUDA_TARGETS}
-              "$<$<BOOL:${APR_WERROR}>:--Werror;all-warnings>" -I${PROJECT_SOURCE_DIR}
-              -I${PROJECT_SOURCE_DIR}/sdk/include -MD -MF ${fatbin}.d
+              "$<$<BOOL:${APR_WERROR}>:--Werror;all-warnings>" -I${APR_INCLUDE_ROOT}
+              -I${APR_SDK_INCLUDE_DIR} -MD -MF ${fatbin}.d
               ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${fatbin}
       WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}
       DEPENDS ${source}
