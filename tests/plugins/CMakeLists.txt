@@ -1,3 +1,4 @@
+add_subdirectory(faulty)
 add_subdirectory(scripted)
 apr_add_plugin(fake-gpu VERSION 0.0.1 CAPABILITIES fake-gpu/capabilities.json SOURCES fake-gpu/fake_gpu.cpp
   LIBRARIES apr_sdk NO_INSTALL)

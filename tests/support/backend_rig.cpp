@@ -1,75 +1,14 @@
 #include "tests/support/backend_rig.hpp"
 
-#include <cmath>
-#include <random>
-#include <sstream>
-
 namespace apr::test {
-namespace {
-
-SessionConfig on_first_device(const Plugin& plugin, SessionConfig config) {
-  config.device_id = plugin.devices()[0].id;
-  return config;
-}
-
-}  // namespace
 
 Plugin load_plugin(const std::filesystem::path& folder) {
   return Plugin(Catalog::discover({{folder.string()}}).plugins.at(0));
 }
 
-std::vector<Token> random_tokens(size_t count, uint64_t seed) {
-  std::mt19937_64 random(seed);
-  std::vector<Token> tokens(count);
-  for (Token& token : tokens) token = static_cast<Token>(random() % 400);
-  return tokens;
-}
-
-double relative_error(std::span<const float> a, std::span<const float> b) {
-  double difference = 0;
-  double size = 0;
-  for (size_t i = 0; i < b.size(); ++i) {
-    difference += std::pow(a[i] - b[i], 2);
-    size += std::pow(b[i], 2);
-  }
-  return std::sqrt(difference / size);
-}
-
 TinyModel::TinyModel(const std::string& architecture, const std::string& settings) {
-  synth::Shape shape = synth::preset("tiny-" + architecture);
-  synth::Options options;
-  std::istringstream words(settings);
-  for (std::string field, value; std::getline(words >> std::ws, field, '=') >> value;) {
-    if (field == "quant") {
-      options.quant = value;
-    } else {
-      shape.set(field, value);
-    }
-  }
-  synth::write_model(folder_.path() / "model.gguf", shape, options);
+  conformance::write_tiny_model(folder_.path() / "model.gguf", architecture, settings);
   file = std::make_shared<gguf::File>(folder_.path() / "model.gguf");
-}
-
-BackendRig::BackendRig(const Plugin& plugin, const TinyModel& model, SessionConfig wanted)
-    : config(on_first_device(plugin, std::move(wanted))),
-      plan(plugin.plan(ModelView(*model.file), config)),
-      session(plugin, *model.file, config) {}
-
-std::vector<Row> BackendRig::feed(uint32_t sequence, std::span<const Token> tokens, uint32_t tentative) {
-  const auto count = static_cast<uint32_t>(tokens.size());
-  const size_t width = plan.limits.vocabulary_size;
-  Row logits(count * width);
-  apr_run run{.sequence = sequence,
-              .tokens = tokens.data(),
-              .token_count = count,
-              .tentative_count = tentative,
-              .output = APR_OUTPUT_LOGITS,
-              .output_rows = count,
-              .logits = logits.data()};
-  session.step({&run, 1});
-  std::vector<Row> rows;
-  for (size_t i = 0; i < count; ++i) rows.emplace_back(&logits[i * width], &logits[i * width] + width);
-  return rows;
 }
 
 }  // namespace apr::test

@@ -20,6 +20,7 @@ add_executable(apr
   inspect.cpp
   ladder.cpp
   logits.cpp
+  manual.cpp
   parity.cpp
   plan.cpp
   plugins.cpp
@@ -29,6 +30,26 @@ add_executable(apr
   serve.cpp
   tokenize.cpp
 )
-target_link_libraries(apr PRIVATE apr_agent apr_chat apr_convert apr_engine apr_ladder apr_qa apr_server
+target_link_libraries(apr PRIVATE apr_agent apr_chat apr_conformance apr_convert apr_engine apr_ladder apr_qa apr_server
   Boost::program_options PkgConfig::LIBEDIT)
-install(TARGETS apr COMPONENT apr)
+
+install(TARGETS apr DESTINATION bin COMPONENT apr)
+install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/RELEASE_NOTES.md DESTINATION share/doc/apr
+  COMPONENT apr)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION share/doc/apr COMPONENT apr)
+
+# apr writes its own man page and completions, so a cross build has none.
+if(NOT CMAKE_CROSSCOMPILING AND NOT APR_SANITIZE)
+  set(forms man bash zsh)
+  set(files man/man1/apr.1 bash-completion/completions/apr zsh/vendor-completions/_apr)
+  foreach(form file IN ZIP_LISTS forms files)
+    cmake_path(GET file PARENT_PATH folder)
+    file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/${folder})
+    add_custom_command(TARGET apr POST_BUILD COMMAND apr manual ${form} > ${PROJECT_BINARY_DIR}/share/${file})
+    install(FILES ${PROJECT_BINARY_DIR}/share/${file} DESTINATION share/${folder} COMPONENT apr)
+  endforeach()
+endif()
+
+apr_add_package(apr COMPONENT apr VERSION ${PROJECT_VERSION} TARGETS apr apr_plugin_cpu
+  SUMMARY "runs language models from GGUF files, and says what ran them"
+  DEPENDS ca-certificates PROVIDES apr-abi-1 SUGGESTS apr-cuda apr-cuda-moe)

@@ -14,8 +14,7 @@ std::string describe(const OptionGroup& group) {
     const bool has_short_form = option.name != option.long_name();
     rows.push_back({fmt::format("{}--{} {}", has_short_form ? fmt::format("-{}, ", option.name.back()) : "    ",
                                 option.long_name(), option.value),
-                    option.fallback.empty() ? std::string(option.help)
-                                            : fmt::format("{} (default {})", option.help, option.fallback)});
+                    help_of(option)});
   }
   return fmt::format("\n{}:\n{}", group.title, format_table(rows, "", "  "));
 }
@@ -43,15 +42,7 @@ std::string_view meaning_of(ErrorKind kind) {
   return "";
 }
 
-std::string exit_codes() {
-  std::vector<Row> rows;
-  for (int code = 1; code < 256; ++code) {
-    const auto kind = static_cast<ErrorKind>(code);
-    if (meaning_of(kind).empty()) continue;
-    rows.push_back({std::to_string(code), std::string(name_of(kind)), std::string(meaning_of(kind))});
-  }
-  return "\nExit codes:\n" + format_table(rows, ">", "  ");
-}
+std::string exit_codes() { return "\nExit codes:\n" + format_table(exit_code_rows(), ">", "  "); }
 
 std::string overview() {
   std::vector<Row> rows;
@@ -64,13 +55,26 @@ std::string overview() {
 
 }  // namespace
 
+std::string help_of(const Option& option) {
+  return option.fallback.empty() ? std::string(option.help)
+                                 : fmt::format("{} (default {})", option.help, option.fallback);
+}
+
+std::vector<Row> exit_code_rows() {
+  std::vector<Row> rows;
+  for (int code = 1; code < 256; ++code) {
+    const auto kind = static_cast<ErrorKind>(code);
+    if (meaning_of(kind).empty()) continue;
+    rows.push_back({std::to_string(code), std::string(name_of(kind)), std::string(meaning_of(kind))});
+  }
+  return rows;
+}
+
 std::string help_text(const Verb* verb) {
   if (!verb) return overview();
   std::string text = fmt::format("{}.\n\nUsage: apr {}{}{} [options]\n", verb->summary, verb->name,
                                  verb->operands.empty() ? "" : " ", verb->operands);
-  if (verb->operands.starts_with("MODEL")) {
-    text += "\nMODEL is a GGUF file, a folder that holds one model, or hf://ORG/REPO[/FILE].\n";
-  }
+  if (verb->operands.find("MODEL") != std::string_view::npos) text += fmt::format("\n{}\n", kModelHelp);
   for (const OptionGroup& group : verb->groups) text += describe(group);
   return text + describe(global_options()) + fmt::format("\nExample:\n  {}\n", verb->example);
 }

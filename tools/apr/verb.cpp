@@ -4,6 +4,8 @@ namespace apr::cli {
 
 Verb ladder_check_verb();
 Verb ladder_run_verb();
+Verb manual_verb();
+Verb plugins_check_verb();
 
 const OptionGroup& global_options() {
   static const OptionGroup group{"Options of every verb",
@@ -19,26 +21,28 @@ const OptionGroup& global_options() {
 
 std::span<const Verb> all_verbs() {
   static const std::vector<Verb> verbs = {
-      run_verb(),           //
-      chat_verb(),          //
-      code_verb(),          //
-      serve_verb(),         //
-      serve_run_verb(),     //
-      serve_plan_verb(),    //
-      plan_verb(),          //
-      bench_verb(),         //
-      qa_verb(),            //
-      parity_verb(),        //
-      ladder_run_verb(),    //
-      ladder_check_verb(),  //
-      pull_verb(),          //
-      convert_verb(),       //
-      inspect_verb(),       //
-      tokenize_verb(),      //
-      logits_verb(),        //
-      devices_verb(),       //
-      plugins_list_verb(),  //
-      plugins_info_verb(),  //
+      run_verb(),            //
+      chat_verb(),           //
+      code_verb(),           //
+      serve_verb(),          //
+      serve_run_verb(),      //
+      serve_plan_verb(),     //
+      plan_verb(),           //
+      bench_verb(),          //
+      qa_verb(),             //
+      parity_verb(),         //
+      ladder_run_verb(),     //
+      ladder_check_verb(),   //
+      pull_verb(),           //
+      convert_verb(),        //
+      inspect_verb(),        //
+      tokenize_verb(),       //
+      logits_verb(),         //
+      devices_verb(),        //
+      plugins_list_verb(),   //
+      plugins_info_verb(),   //
+      plugins_check_verb(),  //
+      manual_verb(),         //
   };
   return verbs;
 }

@@ -1,0 +1,99 @@
+"""The packages, unpacked into scratch folders. Nothing is installed on the machine itself."""
+
+import hashlib
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from support.cuda import SIMULATOR
+from support.installation import build_against, install, require, require_plain_build, shell
+from support.runner import BUILD, PLUGINS, ROOT
+
+NOBODY = 65534
+
+
+def pack(name, folder, kind):
+    require_plain_build()
+    require("dpkg-shlibdeps" if kind == "DEB" else "tar")
+    shell("cpack", "--config", BUILD / f"cpack/{name}.cmake", "-G", kind, "-B", folder)
+    (package,) = folder.glob("*.deb" if kind == "DEB" else "*.tar.gz")
+    return package
+
+
+def field(package, name):
+    return shell("dpkg-deb", "--field", package, name).strip()
+
+
+@pytest.fixture
+def public_folder():
+    """One that any user can enter, which pytest's are not."""
+    with tempfile.TemporaryDirectory() as name:
+        os.chmod(name, 0o755)
+        yield Path(name)
+
+
+def test_the_deb_runs_the_quick_start_model_for_a_user_who_is_not_root(real_model, public_folder, tmp_path):
+    package = pack("apr", tmp_path, "DEB")
+    assert {"ca-certificates", "libc6", "libstdc++6"} <= set(field(package, "Depends").replace(",", " ").split())
+    assert field(package, "Provides") == "apr-abi-1"
+    shell("dpkg-deb", "--extract", package, public_folder / "root")
+    usr = public_folder / "root/usr"
+    for name in ("man/man1/apr.1", "bash-completion/completions/apr", "zsh/vendor-completions/_apr"):
+        assert "context" in (usr / "share" / name).read_text()
+    assert not [path for path in usr.rglob("*") if path.is_file() and bytes(BUILD) in path.read_bytes()]
+
+    home = public_folder / "home"
+    home.mkdir()
+    shutil.copyfile(real_model, home / "model.gguf")
+    user = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
+    ask = ["run", "model.gguf", "What is the capital of France?", "--max-tokens", 7, "--temperature", 0, "--json"]
+    answer = json.loads(shell(usr / "bin/apr", *ask, cwd=home, env={"HOME": str(home)}, **user))
+    assert "Paris" in answer["text"]
+    assert answer["backend"]["plugin"] == "cpu"
+
+
+def test_the_archive_runs_from_any_folder(tiny, tmp_path):
+    prefix = tmp_path / "with a space"
+    prefix.mkdir()
+    shell("tar", "xf", pack("apr", tmp_path, "TGZ"), "-C", prefix, "--strip-components=1")
+    (tmp_path / "link").symlink_to(prefix / "bin/apr")
+    env = {"HOME": str(tmp_path)}
+    (plugin,) = json.loads(shell(tmp_path / "link", "plugins", "list", tiny(), "--json", env=env))["plugins"]
+    assert (plugin["path"], plugin["model"]["runs"]) == (str(prefix / "lib/apr/plugins/cpu"), True)
+
+
+def test_cuda_moe_builds_from_the_sdk_alone_and_its_package_turns_a_refusal_into_a_run(tiny, tmp_path):
+    if not (PLUGINS / "cuda").exists():
+        pytest.skip("this build has no CUDA plugins")
+    require("dpkg-shlibdeps")
+    (tmp_path / "root").mkdir()
+    usr = install(tmp_path / "root/usr", "apr", "cuda", "sdk")
+    model = tiny("qwen3moe", layers=1, quant="F16", hidden=64, expert_ffn=64)
+
+    def run():
+        command = [usr / "bin/apr", "run", model, "hi", "--raw", "--max-tokens=2", "--gpu", "--json"]
+        result = subprocess.run(
+            command, env={"HOME": str(tmp_path), "LD_LIBRARY_PATH": str(SIMULATOR)}, capture_output=True
+        )
+        return result.returncode, json.loads(result.stdout), hashlib.sha256(command[0].read_bytes()).digest()
+
+    code, refusal, hash_before = run()
+    assert code == 12
+    assert "Install the cuda-moe plugin" in refusal["error"]["message"]
+
+    source = shutil.copytree(ROOT / "plugins", tmp_path / "plugins")
+    build = build_against(usr, source, tmp_path / "build", "-DAPR_CUDA_ARCHITECTURES=89", target="package-apr-cuda-moe")
+    (package,) = build.glob("packages/*.deb")
+    assert (field(package, "Package"), field(package, "Version")) == ("apr-cuda-moe", "0.70.0")
+    assert "apr-abi-1" in field(package, "Depends")
+    shell("dpkg-deb", "--extract", package, tmp_path / "root")
+
+    code, answer, hash_after = run()
+    assert (code, answer["backend"]["ran"], answer["backend"]["plugin"]) == (0, "gpu", "cuda-moe")
+    assert answer["backend"]["parity"]["status"] == "PASS"
+    assert hash_after == hash_before

@@ -1,0 +1,41 @@
+// A model loaded in a plugin, and the small tools that checks of it share.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/plugin/session.hpp"
+
+namespace apr::conformance {
+
+using Row = std::vector<float>;
+
+// Seeded ids. The default bound is below the vocabulary size of the tiny shapes.
+std::vector<Token> random_tokens(size_t count, uint64_t seed = 0, uint32_t bound = 400);
+
+// The length of a - b over the length of b.
+double relative_error(std::span<const float> a, std::span<const float> b);
+
+// `settings` is as for apr-synth: "hidden=320 quant=Q8_0".
+void write_tiny_model(const std::filesystem::path& path, const std::string& architecture, const std::string& settings);
+
+// Ends a check as failed, unless `holds`.
+template <class... Args>
+void expect(bool holds, fmt::format_string<Args...> otherwise, Args&&... args) {
+  if (!holds) fail(ErrorKind::gate_failed, otherwise, std::forward<Args>(args)...);
+}
+
+class Rig {
+ public:
+  // Without a device in `wanted`, it takes the plugin's first.
+  Rig(const Plugin& plugin, const gguf::File& file, SessionConfig wanted);
+
+  // Appends tokens to a sequence, and returns a row of logits for each.
+  std::vector<Row> feed(uint32_t sequence, std::span<const Token> tokens, uint32_t tentative = 0);
+
+  SessionConfig config;
+  Plan plan;
+  Session session;
+};
+
+}  // namespace apr::conformance
