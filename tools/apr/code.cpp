@@ -60,6 +60,7 @@ std::vector<std::string> server_arguments(const Arguments& args) {
       for (const std::string& value : args.all(option.long_name())) words.insert(words.end(), {flag, value});
     }
   }
+  if (!args.has("speculate")) words.emplace_back("--speculate=auto");  // edits repeat the files that they change
   if (!args.has("context-length")) {
     const uint32_t trained = trained_context(gguf::File(model)).value_or(kDefaultContext);
     words.push_back(fmt::format("--context-length={}", std::min(trained, kDefaultContext)));

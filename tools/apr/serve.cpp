@@ -121,7 +121,7 @@ Verb serve_verb() {
                        {"max-body-size", "SIZE", "The largest request", "8MiB"},
                        {"idle-timeout", "SECONDS", "How long a client may take to send or to read", "60"},
                        {"log-prompts", "", "Write the body of each generation request to stderr"}}},
-                     speculation_options(),
+                     speculation_options("off"),
                      backend_options()},
           .fields = {"model", "url", "backend"},
           .run = serve};

@@ -2,11 +2,6 @@
 
 namespace apr::cli {
 
-Verb ladder_check_verb();
-Verb ladder_run_verb();
-Verb manual_verb();
-Verb plugins_check_verb();
-
 const OptionGroup& global_options() {
   static const OptionGroup group{"Options of every verb",
                                  {{"json", "", "Print one JSON document on stdout, also on failure"},
