@@ -71,9 +71,14 @@ Refusal nothing_installed(const Catalog& catalog, const BackendRequest& request)
 
   std::vector<std::string> searched;
   for (const std::filesystem::path& folder : catalog.search_path) searched.push_back("'" + folder.string() + "'");
-  const bool any_broken = std::ranges::count(catalog.plugins, Status::broken, &InstalledPlugin::status) != 0;
-  return {ErrorKind::no_plugin, fmt::format("no {} is installed in {}.", wanted, fmt::join(searched, " or ")),
-          any_broken ? "Run 'apr plugins list' to see why one there is broken" : "Install one"};
+  const std::string cause = fmt::format("no {} is installed in {}.", wanted, fmt::join(searched, " or "));
+  for (const InstalledPlugin& plugin : catalog.plugins) {
+    if (plugin.manifest) continue;
+    return {ErrorKind::no_plugin,
+            fmt::format("{} The one in '{}' cannot be read: {}", cause, plugin.folder.string(), plugin.reason),
+            "Repair it or install another"};
+  }
+  return {ErrorKind::no_plugin, cause, "Install one"};
 }
 
 // Checks 2 to 7, for one model and one request.

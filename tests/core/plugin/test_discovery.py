@@ -46,7 +46,7 @@ def test_a_broken_plugin_is_listed_with_its_reason_and_stops_no_other(apr, tiny,
     assert reason in broken["reason"]
     assert reason in apr("plugins", "list").out
     assert apr("run", tiny(), "hi", "--json").json["backend"]["ran"] == "cpu"
-    apr("run", tiny(), "hi", "--gpu", code=gpu_code)
+    assert reason in apr("run", tiny(), "hi", "--gpu", code=gpu_code).err
 
 
 def test_a_library_that_does_not_load_is_refused_with_the_loaders_reason(apr, tiny):
