@@ -1,5 +1,6 @@
 """apr code: the loop, its report, the child server, and the terminal."""
 
+import functools
 import os
 import re
 import select
@@ -167,7 +168,8 @@ def test_the_server_is_on_loopback_and_needs_a_key_that_is_on_no_command_line(ap
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL], ids=lambda s: s.name)
 def test_neither_the_server_nor_a_command_outlives_the_agent(apr, coder, ending):
-    with apr.start(*coder.arguments(SLEEP), "--allow-commands", "Go") as process:
+    hear_hangups = functools.partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)  # the tests may run under nohup
+    with apr.start(*coder.arguments(SLEEP), "--allow-commands", "Go", preexec_fn=hear_hangups) as process:
         wait_for((coder.project / "sleeper").exists)
         started = [server_of(process), *children(process), int((coder.project / "sleeper").read_text())]
         assert all(map(is_alive, started))

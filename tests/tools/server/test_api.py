@@ -50,6 +50,7 @@ def test_every_reply_says_what_ran(saying):
     documents += [json.loads(line) for line in server("/api/chat", ask()).text.splitlines()]
     receipt = {"requested": "default", "ran": "cpu", "fell_back": False, "plugin": "scripted", "device": "Script"}
     for document in documents:
+        assert document["backend"].pop("parity")["status"] == "skipped"
         assert (document["used_gpu"], document["backend"]) == (False, receipt | {"reason": None})
 
 
