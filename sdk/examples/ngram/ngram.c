@@ -100,7 +100,8 @@ static apr_status model_load(const apr_source* source, const apr_weights* weight
   if (status != APR_OK) return status;
   model.embedding = weights->map(weights->host, model.embedding_index);
   model.output = weights->map(weights->host, model.output_index);
-  if (!(*out = malloc(sizeof model))) return FAIL(APR_OUT_OF_MEMORY, "the host ran out of memory.");
+  *out = malloc(sizeof model);
+  if (!*out) return FAIL(APR_OUT_OF_MEMORY, "the host ran out of memory.");
   **out = model;
   return APR_OK;
 }
