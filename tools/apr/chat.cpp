@@ -185,8 +185,7 @@ void chat(Call& call) {
   const Arguments& args = call.args;
   call.write("");  // so that the document takes one line even if no answer comes before it
   call.document().update({{"model", args.operands()[0]}, {"turns", Json::array()}});
-  AdmissionRequest admission = read_backend_options(call);
-  admission.session.checkpoint_count = kCheckpointsPerSequence;
+  const AdmissionRequest admission = with_slots(read_backend_options(call), 1);
   Request settings{.max_tokens = *args.number<uint32_t>("max-tokens", 1), .sampling = read_sampling_options(args)};
   if (settings.sampling.temperature > 0) call.document()["seed"] = settings.sampling.seed;
   read_chat_options(args);  // a mistake in them is reported before the long load

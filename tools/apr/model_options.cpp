@@ -3,6 +3,7 @@
 #include <random>
 
 #include "core/base/log.hpp"
+#include "core/engine/engine.hpp"
 #include "tools/apr/progress_bar.hpp"
 #include "tools/convert/model_source.hpp"
 
@@ -81,12 +82,18 @@ AdmissionRequest read_backend_options(Call& call) {
 
   const std::vector<uint32_t> contexts = args.numbers("context-length", 1, kMaxContextLength);
   return {.backend = backend,
-          .session = {.context_length = contexts.empty() ? args.number("context-length").value_or(0) : contexts.back(),
+          .session = {.context_length = contexts.empty() ? 0 : contexts.back(),
                       .threads = args.number<uint32_t>("threads", 1, 1024).value_or(0)},
           .reserve = args.bytes("reserve"),
           .parity_check = args.has("no-parity-check") ? ParityCheck::never : ParityCheck::on_first_use,
           .speculation = read_speculation(args),
           .draft = args.has("draft") ? open_model(args, *args.text("draft")) : nullptr};
+}
+
+AdmissionRequest with_slots(AdmissionRequest request, uint32_t slots) {
+  request.session.sequence_count = slots;
+  request.session.checkpoint_count = kCheckpointsPerSequence * slots;
+  return request;
 }
 
 SamplingOptions read_sampling_options(const Arguments& args) {

@@ -20,6 +20,9 @@ OptionGroup sampling_options(std::string_view temperature, std::string_view top_
 // failure reports it.
 AdmissionRequest read_backend_options(Call& call);
 
+// Makes room for that many conversations at once, each with its checkpoints.
+AdmissionRequest with_slots(AdmissionRequest request, uint32_t slots);
+
 // With no --seed, the seed is random.
 SamplingOptions read_sampling_options(const Arguments& args);
 

@@ -80,10 +80,7 @@ void plan(Call& call) {
   call.document()["model"] = call.args.operands()[0];
   AdmissionRequest request = read_backend_options(call);
   request.find_largest_context = true;
-  if (call.args.has("parallel")) {
-    request.session.sequence_count = *call.args.number<uint32_t>("parallel", 1, kMaxParallel);
-    request.session.checkpoint_count = kCheckpointsPerSequence * request.session.sequence_count;
-  }
+  if (const auto slots = call.args.number<uint32_t>("parallel", 1, kMaxParallel)) request = with_slots(request, *slots);
   call.args.exclusive({"context-length", "seq-len"});
   std::vector<uint32_t> contexts =
       call.args.numbers(call.args.has("seq-len") ? "seq-len" : "context-length", 1, kMaxContextLength);

@@ -30,12 +30,6 @@ server::ServerOptions read_server_options(const Arguments& args) {
           .log_prompts = args.has("log-prompts")};
 }
 
-AdmissionRequest with_slots(AdmissionRequest request, uint32_t slots) {
-  request.session.sequence_count = slots;
-  request.session.checkpoint_count = kCheckpointsPerSequence * slots;
-  return request;
-}
-
 // Slots that the user did not ask for must cause neither a refusal nor a move to another device.
 Placement place_with_slots(Call& call, const Catalog& catalog, const AdmissionRequest& request) {
   const std::optional<uint32_t> asked = call.args.number<uint32_t>("parallel", 1, kMaxParallel);
